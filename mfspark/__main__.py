@@ -1,0 +1,3 @@
+from mfspark.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Ratings cut into blocks, and the messages that blocks exchange. NumPy and Arrow only."""

@@ -1,0 +1,166 @@
+"""The first pass over the input: check it, pack it, and address it to user blocks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mfspark.blocks import ids
+from mfspark.blocks.messages import Message, report
+from mfspark.blocks.values import Values
+from mfspark.kernels.entries import group, take
+
+CHUNK = "chunk"
+CHUNK_BYTES = 64 << 20
+CHUNK_ROWS = 2 << 20
+LARGEST_VALUE = 1e12  # its square still fits float32, with room for sums
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Ratings in input order; `user` and `item` index the distinct ids `users` and `items`."""
+
+    users: pa.Array
+    items: pa.Array
+    user: NDArray
+    item: NDArray
+    values: Values
+    times: NDArray | None
+    held_out: bool
+
+    def scatter(self, blocks: int) -> Iterator[Message]:
+        """A smaller chunk for each user block."""
+        home = take(ids.blocks_of(ids.hash_ids(self.users), blocks), self.user)
+        entries = np.arange(len(home), dtype=np.uint32)
+        starts, user, entries = group(home, blocks, self.user, entries)
+        for block in np.flatnonzero(np.diff(starts)):
+            own = slice(starts[block], starts[block + 1])
+            users, own_user = ids.compact(user[own], len(self.users))
+            items, own_item = ids.compact(take(self.item, entries[own]), len(self.items))
+            values = Values(take(self.values.codes, entries[own]), self.values.levels)
+            times = None if self.times is None else take(self.times, entries[own])
+            piece = Chunk(
+                self.users.take(users), self.items.take(items), own_user, own_item,
+                values, times, self.held_out,
+            )  # fmt: skip
+            yield Message(int(block), CHUNK, piece)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the first pass learned; its size does not depend on the data's."""
+
+    ratings: int = 0
+    held_out: int = 0
+    skipped: int = 0
+    packed_bytes: int = 0
+    id_bytes: float = 0  # the mean length of an id, on the side and in the chunk where it is most
+    entry_bytes: int = 1  # the widest code for a value and its weight
+    user_sketch: NDArray = field(default_factory=ids.sketch)
+    item_sketch: NDArray = field(default_factory=ids.sketch)
+    faults: dict[str, list[str]] = field(default_factory=dict)  # column → examples
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.ratings + other.ratings,
+            self.held_out + other.held_out,
+            self.skipped + other.skipped,
+            self.packed_bytes + other.packed_bytes,
+            max(self.id_bytes, other.id_bytes),
+            max(self.entry_bytes, other.entry_bytes),
+            ids.sketch(self.user_sketch, other.user_sketch),
+            ids.sketch(self.item_sketch, other.item_sketch),
+            other.faults | self.faults,
+        )
+
+    @property
+    def users(self) -> int:
+        return ids.distinct_count(self.user_sketch)
+
+    @property
+    def items(self) -> int:
+        return ids.distinct_count(self.item_sketch)
+
+
+def pack(batches: Iterable[pa.RecordBatch], blocks: int, held_out: bool) -> Iterator[Message]:
+    """Chunks for the user blocks, then a survey. Columns: user, item, value[, weight][, time]."""
+    survey = Survey()
+    for table in _tables(batches):
+        complete = _complete_rows(table)
+        survey += Survey(skipped=len(table) - len(complete), faults=_faults(complete))
+        if len(complete) and not survey.faults:
+            chunk = _chunk(complete, held_out)
+            survey += _survey(chunk)
+            yield from chunk.scatter(blocks)
+    yield report(survey)
+
+
+def rescatter(blocks: int, message: Message) -> Iterator[Message]:
+    return message.body.scatter(blocks)
+
+
+def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    waiting, rows, size = [], 0, 0
+    for batch in batches:
+        waiting.append(batch)
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        if rows >= CHUNK_ROWS or size >= CHUNK_BYTES:
+            yield pa.Table.from_batches(waiting)
+            waiting, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(waiting)
+
+
+def _complete_rows(table: pa.Table) -> pa.Table:
+    """Drop rows with an empty id, value or weight."""
+    for name in table.column_names:
+        column = table[name]
+        if name == "time":
+            continue
+        if column.null_count:
+            table = table.filter(column.is_valid())
+        if name in ("user", "item") and not pa.types.is_integer(column.type):
+            blank = pc.or_(pc.equal(table[name], ""), pc.ascii_is_space(table[name]))
+            if pc.any(blank).as_py():
+                table = table.filter(pc.invert(blank))
+    return table
+
+
+def _faults(table: pa.Table) -> dict[str, list[str]]:
+    faults = {}
+    for name, least in ("value", -LARGEST_VALUE), ("weight", 0):
+        if name in table.column_names:
+            numbers = table[name].to_numpy()
+            bad = np.flatnonzero(~((numbers >= least) & (numbers <= LARGEST_VALUE)))[:EXAMPLES]
+            if len(bad):
+                rows = table.take(bad).to_pylist()
+                faults[name] = [f"{r[name]:g} (user {r['user']}, item {r['item']})" for r in rows]
+    return faults
+
+
+def _chunk(table: pa.Table, held_out: bool) -> Chunk:
+    (users, user), (items, item) = ids.encode(table["user"]), ids.encode(table["item"])
+    weights = table["weight"].to_numpy() if "weight" in table.column_names else 1.0
+    times = None
+    if "time" in table.column_names:
+        times = table["time"].fill_null(-np.inf).to_numpy()  # an undated rating is the oldest
+    values = Values.of(table["value"].to_numpy(), weights)
+    return Chunk(users, items, user, item, values, times, held_out)
+
+
+def _survey(chunk: Chunk) -> Survey:
+    count, entry_bytes = len(chunk.user), chunk.values.codes.itemsize
+    row_bytes = 8 + entry_bytes + (0 if chunk.times is None else 8)
+    return Survey(
+        ratings=0 if chunk.held_out else count,
+        held_out=count if chunk.held_out else 0,
+        packed_bytes=count * row_bytes + chunk.users.nbytes + chunk.items.nbytes,
+        id_bytes=max(side.nbytes / len(side) for side in (chunk.users, chunk.items)),
+        entry_bytes=entry_bytes,
+        user_sketch=ids.sketch(ids.hash_ids(chunk.users)),
+        item_sketch=ids.sketch(ids.hash_ids(chunk.items)),
+    )

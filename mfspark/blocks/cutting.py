@@ -1,0 +1,199 @@
+"""Cutting chunks into user blocks and item blocks, with the routes between them.
+
+With users a, b | c and items x | y, z in two blocks each, and the ratings ax, ay, by, cz:
+
+    user block 0 holds a: x y, b: y      and sends a to item block 0; a, b to item block 1
+    user block 1 holds c: z              and sends c to item block 1
+    item block 0 holds x: a              and sends x to user block 0
+    item block 1 holds y: a b, z: c      and sends y to user block 0; z to user block 1
+
+A block's columns number the vectors that it receives, in order of sender. User blocks are cut
+first; each then sends every item block a tile, the ratings that the two share.
+
+A row with too many neighbours is *split*: its ratings stay with the neighbours, as their *guest*,
+and each of their blocks sends its part of the row's equation in place of the vectors.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mfspark.blocks import ids
+from mfspark.blocks.chunks import CHUNK, Chunk
+from mfspark.blocks.duplicates import merge_duplicates
+from mfspark.blocks.messages import Inbox, Message, report
+from mfspark.blocks.ratings import COUNT, TOTAL, WEIGHT, Ratings, side_by_side, starts_of
+from mfspark.blocks.values import Values
+from mfspark.kernels.entries import take, totals
+
+TILE, RATINGS, ROWS, MEMBERS, PLACES = "tile", "ratings", "rows", "members", "places"
+
+
+@dataclass(frozen=True)
+class Layout:
+    user_blocks: int
+    item_blocks: int
+    longest_user: float = np.inf  # a user with more ratings is split
+    longest_item: float = np.inf  # an item is split in each user block where it has more
+
+    @property
+    def blocks(self) -> int:
+        return max(self.user_blocks, self.item_blocks)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A block's rows and their links to the other side's blocks, which key the dictionaries."""
+
+    tallies: NDArray  # over all of a row's ratings, split or not
+    incoming: dict[int, int] = field(default_factory=dict)  # how many vectors arrive
+    routes: dict[int, NDArray] = field(default_factory=dict)  # whose vectors go there
+    split: dict[int, NDArray] = field(default_factory=dict)  # whose equation gets a part
+    guests: dict[int, Ratings] = field(default_factory=dict)  # over this block's rows
+
+
+@dataclass(frozen=True)
+class Members:
+    """Who the rows are. Half-steps do not need this, so it does not travel with them."""
+
+    ids: pa.Array
+    unsplit: Ratings | None = None  # all ratings of a user block that has split rows
+
+
+@dataclass(frozen=True)
+class Census:
+    """Totals over blocks, after duplicates are merged."""
+
+    rows: int  # including those that only held-out ratings name
+    trained: int
+    ratings: int
+    weight: float
+    total: float
+    lowest: float = np.inf
+    highest: float = -np.inf
+
+    @staticmethod
+    def of(tallies: NDArray, *scale: float) -> "Census":
+        sums, trained = tallies.sum(axis=0), int(np.count_nonzero(tallies[:, COUNT]))
+        return Census(len(tallies), trained, int(sums[COUNT]), sums[WEIGHT], sums[TOTAL], *scale)
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(
+            self.rows + other.rows,
+            self.trained + other.trained,
+            self.ratings + other.ratings,
+            self.weight + other.weight,
+            self.total + other.total,
+            min(self.lowest, other.lowest),
+            max(self.highest, other.highest),
+        )
+
+
+@dataclass(frozen=True)
+class Tile:
+    items: pa.Array
+    tallies: NDArray
+    ratings: Ratings  # these items over the users that the sender will route here
+    users: int
+    split: NDArray  # items that the sender keeps as guests
+    wanted: NDArray  # items whose vectors the sender needs
+    guests: Ratings | None  # the sender's split users over these items
+
+
+def cut_users(layout: Layout, duplicates: str, block: int, inbox: Inbox) -> Iterator[Message]:
+    users, items, everything, held_out = _gather(inbox, duplicates)
+    long_users = everything.lengths > layout.longest_user
+    own = everything.emptied(long_users)
+    wanted = (totals(own.columns, len(items)) + totals(held_out.columns, len(items))) > 0
+    column = (np.cumsum(wanted) - 1).astype(ids.index_type(int(wanted.sum())))
+
+    rows = Rows(everything.tallies())
+    by_item = everything.transposed(len(items))
+    guests = everything.select(long_users).transposed(len(items)) if long_users.any() else None
+    homes = ids.blocks_of(ids.hash_ids(items), layout.item_blocks)
+    for home in map(int, np.unique(homes)):
+        first, stop = map(int, np.searchsorted(homes, [home, home + 1]))
+        shared = by_item.rows(first, stop)
+        long_items = shared.lengths > layout.longest_item
+        rows.routes[home], ratings = shared.emptied(long_items).compacted(len(users))
+        rows.incoming[home] = int(wanted[first:stop].sum())
+        if long_items.any():
+            rows.guests[home] = shared.select(long_items)
+        if guests is not None:
+            rows.split[home] = np.flatnonzero(long_users)
+        tile = Tile(
+            items=items.take(np.arange(first, stop)),  # a slice would pickle all the items
+            tallies=shared.tallies(),
+            ratings=ratings,
+            users=len(rows.routes[home]),
+            split=np.flatnonzero(long_items),
+            wanted=np.flatnonzero(wanted[first:stop]),
+            guests=guests and guests.rows(first, stop).transposed(int(long_users.sum())),
+        )
+        yield Message(home, TILE, tile)
+
+    own, held_out = (replace(part, columns=take(column, part.columns)) for part in (own, held_out))
+    yield Message(block, ROWS, rows)
+    yield Message(block, RATINGS, (own, held_out if len(held_out.columns) else None))
+    yield Message(block, MEMBERS, Members(users, everything if long_users.any() else None))
+    yield report(Census.of(rows.tallies, *_scale(everything.values)))
+
+
+def cut_items(block: int, inbox: Inbox) -> Iterator[Message]:
+    tiles: dict[int, Tile] = inbox.by_sender(TILE)
+    items, places = ids.merge([tile.items for tile in tiles.values()])
+    rows = Rows(np.zeros((len(items), TOTAL + 1)))
+    for (sender, tile), place in zip(tiles.items(), places, strict=True):
+        rows.tallies[place] += tile.tallies
+        rows.incoming[sender], rows.routes[sender] = tile.users, place[tile.wanted]
+        if len(tile.split):
+            rows.split[sender] = place[tile.split]
+        if tile.guests is not None:
+            rows.guests[sender] = replace(tile.guests, columns=place[tile.guests.columns])
+        yield Message(sender, PLACES, place)
+    parts = [tile.ratings for tile in tiles.values()]
+    ratings = side_by_side(parts, places, list(rows.incoming.values()), len(items))
+    yield Message(block, ROWS, rows)
+    yield Message(block, RATINGS, (ratings, None))
+    yield Message(block, MEMBERS, Members(items))
+    yield report(Census.of(rows.tallies))
+
+
+def _gather(inbox: Inbox, duplicates: str) -> tuple[pa.Array, pa.Array, Ratings, Ratings]:
+    """A user block's users and items, and its training and held-out ratings over them."""
+    chunks: list[Chunk] = [message.body for message in inbox.each(CHUNK)]
+    users, user_places = ids.merge([chunk.users for chunk in chunks])
+    items, item_places = ids.merge([chunk.items for chunk in chunks])
+
+    def matrix(held_out: bool) -> Ratings:
+        own = [number for number, chunk in enumerate(chunks) if chunk.held_out == held_out]
+        if not own:
+            nothing = Values.of(np.empty(0), 1)
+            return Ratings(starts_of(np.zeros(len(users))), np.empty(0, np.uint32), nothing)
+        values = Values.joined([chunks[n].values for n in own])
+        dated = [times for n in own if (times := chunks[n].times) is not None]
+        # With times, sort the entries' numbers, by which values and times can then follow.
+        carried = Values(np.arange(len(values.codes), dtype=np.uint32), None) if dated else values
+        ratings = Ratings.grouped(
+            np.concatenate([take(item_places[n], chunks[n].item) for n in own]),
+            len(items),
+            np.concatenate([take(user_places[n], chunks[n].user) for n in own]),
+            carried,
+        ).transposed(len(users))
+        times = None
+        if dated:
+            order = ratings.values.codes
+            ratings, times = replace(ratings, values=values[order]), np.concatenate(dated)[order]
+        return merge_duplicates(ratings, "keep" if held_out else duplicates, times)
+
+    return users, items, matrix(held_out=False), matrix(held_out=True)
+
+
+def _scale(coded: Values) -> tuple[float, float]:
+    """The least and the greatest value that carries weight."""
+    codes, values, weights = coded.table()
+    present = values[(totals(codes, len(values)) > 0) & (weights > 0)]
+    return float(present.min(initial=np.inf)), float(present.max(initial=-np.inf))

@@ -1,0 +1,47 @@
+"""Factor vectors on their way between blocks, and the vectors that training starts from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from mfspark.blocks.ids import hash_ids
+from mfspark.kernels.entries import copy_rows
+from mfspark.kernels.hashing import fill_uniform
+from mfspark.kernels.simd import aligned_zeros, padded
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Chosen rows of a matrix. They are copied out only if the message leaves the process."""
+
+    matrix: NDArray[np.float32]
+    lanes: int  # the columns beyond these are padding
+    rows: NDArray | None = None
+
+    def copy_into(self, target: NDArray[np.float32]) -> NDArray[np.float32]:
+        rows = np.arange(len(self.matrix), dtype=np.uint32) if self.rows is None else self.rows
+        copy_rows(self.matrix, rows, target)
+        return target
+
+    def padded(self) -> NDArray[np.float32]:
+        return self.copy_into(aligned_zeros(self._count(), padded(self.lanes)))
+
+    def _count(self) -> int:
+        return len(self.matrix if self.rows is None else self.rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        shape = self._count(), self.lanes
+        whole = shape == self.matrix.shape  # routes are sorted, so then they hold every row
+        packed = self.matrix if whole else self.copy_into(np.empty(shape, np.float32))
+        return Vectors, (packed, self.lanes)
+
+
+def start_vectors(ids: pa.Array, seed: int, rank: int, lanes: int, norm: float) -> NDArray:
+    """Random vectors of about this norm, which depend on the seed and the id alone."""
+    matrix = aligned_zeros(len(ids), padded(lanes))
+    fill_uniform(hash_ids(ids), seed, rank, matrix)
+    matrix *= np.float32(norm * np.sqrt(3 / rank))
+    return matrix

@@ -1,0 +1,1 @@
+"""Reading and checking interactions, and making synthetic ones."""

@@ -1,0 +1,54 @@
+"""Paths and catalog names, examined through Spark alone so that object stores work too."""
+
+import os
+import re
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+
+from mfspark.errors import SettingError, SetupError
+
+_CATALOG_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){1,2}")
+_EXTENSIONS = {"csv", "tsv", "txt", "dat", "data", "gz", "bz2", "parquet", "delta", "json"}
+
+
+def as_text(location: Any) -> str:
+    """A path object is always a path, however it is spelled."""
+    if isinstance(location, os.PathLike):
+        return os.path.abspath(location)
+    if not isinstance(location, str) or not location.strip("/ "):
+        raise SettingError(f"A location cannot be {location!r}. Give a path or a catalog name.")
+    return os.path.expanduser(location)
+
+
+def is_catalog_name(location: str) -> bool:
+    """schema.name or catalog.schema.name, unless it ends like a file."""
+    extension = location.rpartition(".")[2].lower()
+    return bool(_CATALOG_NAME.fullmatch(location)) and extension not in _EXTENSIONS
+
+
+def files_at(spark: SparkSession, path: str) -> list[str]:
+    """The files under a path or a glob, except those that Spark takes for hidden."""
+    try:
+        reader = spark.read.format("binaryFile").option("recursiveFileLookup", True)
+        return reader.load(path).inputFiles()
+    except AnalysisException as error:
+        if "PATH_NOT_FOUND" not in str(error):
+            raise
+        return []
+
+
+def is_delta(spark: SparkSession, path: str) -> bool:
+    return bool(files_at(spark, f"{path}/_delta_log/*.json"))
+
+
+def require_delta(spark: SparkSession) -> None:
+    try:
+        spark.read.format("delta").load().schema  # noqa: B018  (no path: fails, but tells how)
+    except Exception as error:  # its class differs between classic Spark and Connect
+        if re.search("DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION", str(error)):
+            raise SetupError(
+                "This Spark session has no Delta Lake. Start it with Delta's package and its two "
+                "settings, as conf/spark-local.conf does, or use format 'parquet'."
+            ) from None

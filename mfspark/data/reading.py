@@ -1,0 +1,99 @@
+"""Reading interactions from Parquet, Delta, catalog tables and delimited text."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from mfspark.data import text
+from mfspark.data.columns import ROLES, STANDARD_NAMES, find_columns
+from mfspark.data.locations import as_text, files_at, is_catalog_name, is_delta, require_delta
+from mfspark.data.parsing import typed
+from mfspark.errors import InputError
+from mfspark.settings import Columns, Source, refuse_unknown
+
+
+def read_interactions(spark: SparkSession, location: Any, **options: Any) -> DataFrame:
+    """Columns user_id, item_id and, where the input has them, value, time and weight.
+
+    `options` name the columns (user_col, ...) or describe the file (separator, header, encoding,
+    input_format, time_format); see docs/input.md. Empty fields stay null for `fit` to count.
+    """
+    refuse_unknown(options, [*Columns.names(), *Source.names()])
+    columns, source = Columns.pick(options), Source.pick(options)
+    frame, names = read_table(spark, location, columns, source)
+    fields = typed(frame, names, columns.time_format)
+    return frame.select(*(fields[r].alias(STANDARD_NAMES[r]) for r in ROLES if r in fields))
+
+
+def read_table(
+    spark: SparkSession,
+    location: Any,
+    columns: Columns,
+    source: Source,
+    roles: Collection[str] = ROLES,
+) -> tuple[DataFrame, dict[str, str]]:
+    """The input with all its columns, and the name of the column for each role."""
+    location = as_text(location)
+    kind = source.input_format or _format_of(spark, location)
+    if kind == "table" and not spark.catalog.tableExists(location):
+        raise InputError(f"There is no table {location}. Check the name.")
+    if kind != "table" and not _exists(spark, location):
+        raise InputError(f"There are no files at {location}. Check the path.")
+    if kind == "text":
+        return _read_delimited(spark, location, columns, source, roles)
+    if kind == "delta":
+        require_delta(spark)
+    frame = spark.table(location) if kind == "table" else spark.read.format(kind).load(location)
+    return frame, find_columns(frame.columns, _sole(frame.columns, columns, roles), roles)
+
+
+def _exists(spark: SparkSession, location: str) -> bool:
+    return bool(files_at(spark, location)) or is_delta(spark, location)
+
+
+def _format_of(spark: SparkSession, location: str) -> str:
+    files = files_at(spark, location)
+    if not files and (is_catalog_name(location) or location.isidentifier()):
+        if spark.catalog.tableExists(location):
+            return "table"
+        raise InputError(f"There is no file, folder or table {location}. Check the name.")
+    if is_delta(spark, location):
+        return "delta"
+    if not files or files[0].endswith(".parquet"):
+        return "parquet"
+    start = spark.read.text(files[0]).select(F.substring("value", 1, 4)).first()
+    return "parquet" if start is not None and start[0] == "PAR1" else "text"
+
+
+def _sole(names: list[str], columns: Columns, roles: Collection[str]) -> Columns:
+    """A list of ids needs no particular column name."""
+    if len(names) == len(roles) == 1:
+        return Columns(**{f"{role}_col": names[0] for role in roles})
+    return columns
+
+
+def _read_delimited(
+    spark: SparkSession, path: str, columns: Columns, source: Source, roles: Collection[str]
+) -> tuple[DataFrame, dict[str, str]]:
+    given = {role: getattr(columns, f"{role}_col") for role in ROLES if role in roles}
+    frame, has_header = text.read_text(spark, path, source, [n for n in given.values() if n])
+    fields = text.field_names(frame)
+    if len(fields) == 1 and len(roles) > 1:
+        raise InputError(
+            f"{path} seems to have one column, but users and items need two. "
+            "Give its separator (--separator) or its input_format (--input-format)."
+        )
+    if not has_header:
+        places = zip((role for role in ROLES[:4] if role in roles), fields, strict=False)
+        usual = {f"{r}_col": n for r, n in places if given[r] is None and n not in given.values()}
+        columns = dataclasses.replace(columns, **usual)
+    names = find_columns(fields, _sole(fields, columns, roles), roles)
+    ids = [names[role] for role in ("user", "item") if role in names]
+    frame = text.check_records(frame, ids, path, source)
+    if has_header:
+        return frame, names
+    standard = {name: STANDARD_NAMES[role] for role, name in names.items()}
+    return frame.withColumnsRenamed(standard), {role: STANDARD_NAMES[role] for role in names}

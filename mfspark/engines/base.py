@@ -1,0 +1,37 @@
+"""What the training loop needs from an engine."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from mfspark.blocks.messages import BlockFunction, Inbox
+
+TableFunction = Callable[[int, Inbox], Iterable[pa.RecordBatch]]
+
+
+@dataclass(frozen=True)
+class Mail:
+    """The messages that one step sent. `held` is wherever the engine keeps them."""
+
+    held: Any
+    reports: dict[int, Any] = field(default_factory=dict)  # by sender, in order
+    topics: tuple[str, ...] = ()  # if any, the only ones to deliver
+
+    def only(self, *topics: str) -> "Mail":
+        return replace(self, topics=topics)
+
+
+class Engine(Protocol):
+    def run(self, function: BlockFunction, *inputs: Mail) -> Mail:
+        """Call the function on every block that has messages, best delivered in this order."""
+
+    def tabulate(self, function: TableFunction, schema: pa.Schema, *inputs: Mail) -> Any:
+        """The same for a function that yields rows; the table outlives the engine."""
+
+    def narrow(self, mail: Mail) -> Mail:
+        """Keep the mail's chosen topics and free the rest."""
+
+    def release(self, mail: Mail) -> None:
+        """Free mail that no later step needs."""

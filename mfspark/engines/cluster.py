@@ -1,0 +1,102 @@
+"""The cluster engine: a Spark task for each block, and Spark's shuffle for the messages.
+
+A step's messages are shuffled to their blocks' partitions and checkpointed there. All checkpoints
+are partitioned alike, so a later step reads their union in place and ratings never move again.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, Self
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from mfspark.blocks.messages import REPORT, BlockFunction, Message
+from mfspark.engines import platform, tasks, wire
+from mfspark.engines.base import Mail, TableFunction
+
+Sender = Callable[[tasks.Batches], Iterable[Message]]
+
+
+class ClusterEngine:
+    """Use it in a `with` block, at whose end it frees all mail."""
+
+    def __init__(self, partitions: int) -> None:
+        self.partitions = partitions
+        self._held: list[platform.Checkpoint] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._held:
+            self._held.pop().free()
+
+    def ingest(self, sources: Sequence[tuple[DataFrame, Sender]]) -> Mail:
+        """Read one or two DataFrames, once. The messages stay where they were made."""
+        sent = [
+            self._map(frame, partial(tasks.send, sender, number, self.partitions))
+            for number, (frame, sender) in enumerate(sources)
+        ]
+        return self._hold(functools.reduce(DataFrame.union, sent))
+
+    def forward(self, function: Callable[[Message], Iterable[Message]], mail: Mail) -> Mail:
+        """Replace each message where it lies, and deliver the results."""
+        task = partial(tasks.send, partial(_forwarded, function), 0, self.partitions)
+        return self._hold(self._by_block(self._map(_chosen(mail), task)))
+
+    def download(self, mail: Mail) -> Iterable[Message]:
+        return wire.decode(_chosen(mail).toArrow().to_batches())
+
+    def run(self, function: BlockFunction, *inputs: Mail) -> Mail:
+        sent = self._map(self._deliver(inputs), partial(tasks.exchange, function, self.partitions))
+        return self._hold(self._by_block(sent))
+
+    def tabulate(self, function: TableFunction, schema: pa.Schema, *inputs: Mail) -> DataFrame:
+        task = partial(tasks.tabulate, function)
+        rows = self._map(self._deliver(inputs), task, from_arrow_schema(schema))
+        return platform.checkpoint(rows, eager=True).frame
+
+    def narrow(self, mail: Mail) -> Mail:
+        self._held.append(platform.checkpoint(_chosen(mail), eager=True))
+        kept = Mail(self._held[-1], mail.reports)
+        self.release(mail)
+        return kept
+
+    def release(self, mail: Mail) -> None:
+        self._held = [held for held in self._held if held is not mail.held]
+        mail.held.free()
+
+    def _map(self, frame: DataFrame, task: Callable, schema: Any = wire.SCHEMA) -> DataFrame:
+        return frame.mapInArrow(tasks.in_worker(task), schema)
+
+    def _by_block(self, frame: DataFrame) -> DataFrame:
+        return frame.repartition(self.partitions, "key")
+
+    def _deliver(self, inputs: Iterable[Mail]) -> DataFrame:
+        # Spark drops this shuffle where it can see that the union is already partitioned.
+        return self._by_block(functools.reduce(DataFrame.union, map(_chosen, inputs)))
+
+    def _hold(self, sent: DataFrame) -> Mail:
+        """One job both fills the checkpoint and fetches the reports."""
+        held = platform.checkpoint(sent, eager=False)
+        self._held.append(held)
+        rows = held.frame.where(f"topic = '{REPORT}'").collect()
+        pieces = pa.RecordBatch.from_pylist([row.asDict() for row in rows])
+        reports = wire.decode([pieces] if rows else [])
+        return Mail(held, dict(sorted((message.sender, message.body) for message in reports)))
+
+
+def _chosen(mail: Mail) -> DataFrame:
+    topic = F.col("topic")
+    return mail.held.frame.where(topic.isin(*mail.topics) if mail.topics else topic != REPORT)
+
+
+def _forwarded(
+    function: Callable[[Message], Iterable[Message]], batches: tasks.Batches
+) -> Iterable[Message]:
+    for message in wire.decode(batches):
+        yield from function(message)

@@ -1,0 +1,58 @@
+"""The memory engine: blocks on the threads of this process."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+from threadpoolctl import ThreadpoolController
+
+from mfspark.blocks.messages import REPORT, BlockFunction, Inbox, Message
+from mfspark.engines.base import Mail, TableFunction
+
+
+class MemoryEngine:
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._libraries = ThreadpoolController()
+
+    @staticmethod
+    def post(messages: Iterable[Message]) -> Mail:
+        """Mail from messages that were made elsewhere."""
+        sent = list(messages)
+        reports = {message.sender: message.body for message in sent if message.topic == REPORT}
+        return Mail([message for message in sent if message.topic != REPORT], reports)
+
+    def run(self, function: BlockFunction, *inputs: Mail) -> Mail:
+        results = self._map(function, inputs).items()
+        return self.post(m._replace(sender=block) for block, sent in results for m in sent)
+
+    def tabulate(self, function: TableFunction, schema: pa.Schema, *inputs: Mail) -> pa.Table:
+        results = self._map(function, inputs).values()
+        return pa.Table.from_batches([batch for batches in results for batch in batches], schema)
+
+    def narrow(self, mail: Mail) -> Mail:
+        kept = Mail(_chosen(mail), mail.reports)
+        self.release(mail)
+        return kept
+
+    def release(self, mail: Mail) -> None:
+        mail.held.clear()
+
+    def _map(
+        self, function: Callable[[int, Inbox], Iterable[Any]], inputs: Iterable[Mail]
+    ) -> dict[int, list[Any]]:
+        inboxes = defaultdict(list)
+        for mail in inputs:
+            for message in _chosen(mail):
+                inboxes[message.to].append(message)
+        blocks = sorted(inboxes)
+        # The blocks already fill the cores; BLAS threads would only contend with them.
+        with self._libraries.limit(limits=1), ThreadPoolExecutor(self._threads) as pool:
+            results = pool.map(lambda block: list(function(block, Inbox(inboxes[block]))), blocks)
+            return dict(zip(blocks, results, strict=True))
+
+
+def _chosen(mail: Mail) -> list[Message]:
+    return [message for message in mail.held if not mail.topics or message.topic in mail.topics]

@@ -1,0 +1,111 @@
+"""What differs between Spark sessions: classic or Connect, local or a cluster."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+# Speed-ups only: a platform that refuses them gives the same results.
+TUNING = {
+    # Adaptive plans forget how a checkpoint is partitioned, so ratings would be shuffled again.
+    "spark.sql.adaptive.enabled": "false",
+    # Small batches come from the JVM's buffer pool; large ones are mapped afresh each time.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(1 << 20),
+    "spark.sql.execution.arrow.maxRecordsPerBatch": str(1 << 16),
+    # Rows uploaded from the driver would otherwise be copied into every query plan.
+    "spark.sql.execution.arrow.localRelationThreshold": "0",
+}
+
+
+def is_classic(spark: SparkSession) -> bool:
+    return not type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def option(spark: SparkSession, key: str, default: str) -> str:
+    try:
+        return spark.conf.get(key, default) or default
+    except PySparkException:
+        return default
+
+
+def is_local(spark: SparkSession) -> bool:
+    return option(spark, "spark.master", "").split("[")[0] == "local"
+
+
+def core_count(spark: SparkSession) -> int:
+    """How many tasks the session runs at once."""
+    if is_classic(spark):
+        return spark.sparkContext.defaultParallelism
+    return spark.range(1 << 16).agg(F.max(F.spark_partition_id())).collect()[0][0] + 1
+
+
+@dataclass
+class _Tuned:
+    users: int = 0
+    before: dict[str, str | None] = field(default_factory=dict)
+
+
+_tuned: dict[int, _Tuned] = {}
+_tuning_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def tuned(spark: SparkSession) -> Iterator[None]:
+    """Apply TUNING, and put the user's values back when the last fit in the session ends."""
+    with _tuning_lock:
+        state = _tuned.setdefault(id(spark), _Tuned())
+        state.users += 1
+        for key, value in TUNING.items() if state.users == 1 else ():
+            with contextlib.suppress(PySparkException):
+                before = spark.conf.get(key, None)
+                spark.conf.set(key, value)
+                state.before[key] = before
+    try:
+        yield
+    finally:
+        with _tuning_lock:
+            state.users -= 1
+            if not state.users:
+                for key, before in _tuned.pop(id(spark)).before.items():
+                    if before is None:
+                        spark.conf.unset(key)
+                    else:
+                        spark.conf.set(key, before)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A DataFrame cut from its lineage and held by the executors."""
+
+    frame: DataFrame
+    free: Callable[[], None]
+
+
+def checkpoint(frame: DataFrame, eager: bool) -> Checkpoint:
+    """On a cluster each partition is held twice, so that losing one executor loses nothing."""
+    spark = frame.sparkSession
+    level = StorageLevel(True, True, False, True, 1 if is_local(spark) else 2)
+    held = frame.localCheckpoint(eager, level)
+    if not is_classic(spark):  # the server frees it once the DataFrame is dropped
+        return Checkpoint(held, lambda: None)
+
+    def free() -> None:
+        # Left alone, blocks and shuffle files would wait for a garbage collection in the driver.
+        context = spark.sparkContext._jsc.sc()
+        context.unpersistRDD(held._jdf.logicalPlan().rdd().id(), False)
+        plan = frame._jdf.queryExecution().executedPlan()
+        if plan.getClass().getSimpleName() == "ShuffleExchangeExec":
+            context.env().blockManager().master().removeShuffle(plan.shuffleId(), False)
+
+    return Checkpoint(held, free)
+
+
+def upload(spark: SparkSession, table: pa.Table) -> DataFrame:
+    """A DataFrame of the table's rows, held by the executors."""
+    return checkpoint(spark.createDataFrame(table), eager=True).frame

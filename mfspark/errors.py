@@ -1,0 +1,33 @@
+"""Errors that a user can act on. Each message names the cause and the remedy."""
+
+import importlib.util
+
+
+class MfsparkError(Exception):
+    """The command line prints these without a stack trace."""
+
+
+class SettingError(MfsparkError, ValueError):
+    """A setting is unknown, out of range or at odds with another."""
+
+
+class InputError(MfsparkError, ValueError):
+    """The data cannot be read or trained on."""
+
+
+class StoreError(MfsparkError):
+    """A location cannot be read or written as a model."""
+
+
+class SetupError(MfsparkError):
+    """Something that the job needs is not installed or not configured."""
+
+
+def require(*modules: str) -> None:
+    """Stop unless these modules of the `spark` extra are installed."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise SetupError(
+                f"The Python package {module} is not installed. Install mfspark with its spark "
+                "extra: run  pip install '.[spark]'  in the mfspark folder."
+            )

@@ -1,0 +1,158 @@
+"""A trained model: its tables, and what can be asked of them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from mfspark.data.columns import column, find_columns
+from mfspark.data.parsing import check_frame, check_id_type
+from mfspark.errors import SettingError
+from mfspark.scoring.cells import Ranker
+from mfspark.scoring.predict import predict
+from mfspark.scoring.ranking import Side, top_k
+from mfspark.settings import Columns
+from mfspark.store.versions import ModelStore
+from mfspark.tables import Info, Tables
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    tables: Tables
+    version: str | None = None  # if it was loaded
+
+    @property
+    def info(self) -> Info:
+        """Settings, data counts and the iteration log."""
+        return self.tables.info
+
+    @property
+    def user_factors(self) -> DataFrame:
+        return self.tables.user_factors.select("id", "factors", "bias")
+
+    @property
+    def item_factors(self) -> DataFrame:
+        return self.tables.item_factors.select("id", "factors", "bias")
+
+    def __repr__(self) -> str:
+        counts, kind = self.info.counts, "implicit" if self.info.implicit else "explicit"
+        return (
+            f"<mfspark.Model: {kind}, rank {self.info.settings['rank']}, {counts.users:,} users, "
+            f"{counts.items:,} items, {counts.ratings:,} ratings>"
+        )
+
+    def save(self, location: Any, format: str | None = None) -> str:
+        """Add a version at a path or a catalog name, make it current, and return its name.
+
+        The format is "delta" or "parquet": by default, what the location holds, or else Delta.
+        """
+        return ModelStore(self.tables.user_factors.sparkSession, location).save(self.tables, format)
+
+    def predict(
+        self,
+        pairs: DataFrame,
+        *,
+        user_col: str | None = None,
+        item_col: str | None = None,
+        prediction_col: str = "prediction",
+        source_col: str = "source",
+    ) -> DataFrame:
+        """Every row of `pairs`, with its prediction and where that came from."""
+        names = self._id_columns(pairs, user=user_col, item=item_col)
+        return predict(self.tables, pairs, names, prediction_col, source_col)
+
+    def recommend(
+        self,
+        k: int = 10,
+        *,
+        users: DataFrame | None = None,
+        items: DataFrame | None = None,
+        exclude_seen: bool = True,
+        exclude: DataFrame | None = None,
+    ) -> DataFrame:
+        """Each user's best items: user_id, item_id, rank, score, source."""
+        sides = self._users(users, exclude_seen), self._items(items)
+        ranked = self._top(self._ranker(k, users_ask=True), *sides, exclude, ("user", "item"))
+        return ranked.withColumnsRenamed({"query": "user_id", "candidate": "item_id"})
+
+    def recommend_users(
+        self,
+        k: int = 10,
+        *,
+        items: DataFrame | None = None,
+        users: DataFrame | None = None,
+        exclude_seen: bool = True,
+        exclude: DataFrame | None = None,
+    ) -> DataFrame:
+        """Each item's best users: item_id, user_id, rank, score, source."""
+        sides = self._items(items), self._users(users, exclude_seen)
+        ranked = self._top(self._ranker(k, users_ask=False), *sides, exclude, ("item", "user"))
+        return ranked.withColumnsRenamed({"query": "item_id", "candidate": "user_id"})
+
+    def similar_items(
+        self, k: int = 10, *, items: DataFrame | None = None, among: DataFrame | None = None
+    ) -> DataFrame:
+        """Each item's nearest others by cosine: item_id, similar_item_id, rank, score, source."""
+        rank = self.info.settings["rank"]
+        ranker = Ranker(k, rank, users_ask=False, cosine=True, scale=(-1, 1))
+        ranked = self._top(ranker, self._items(items), self._items(among))
+        return ranked.withColumnsRenamed({"query": "item_id", "candidate": "similar_item_id"})
+
+    def _ranker(self, k: int, users_ask: bool) -> Ranker:
+        info = self.info
+        ranker = Ranker(k, info.settings["rank"], users_ask, biased=info.has_biases)
+        if info.implicit:
+            return ranker
+        return replace(ranker, offset=info.offset, scale=(info.lowest, info.highest))
+
+    def _top(
+        self,
+        ranker: Ranker,
+        queries: Side,
+        candidates: Side,
+        exclude: DataFrame | None = None,
+        roles: tuple[str, ...] = (),
+    ) -> DataFrame:
+        if exclude is not None:
+            names = self._id_columns(exclude, user=None, item=None)
+            exclude = exclude.select(*(column(names[r]) for r in roles)).toDF("query", "candidate")
+        return top_k(ranker, queries, candidates, exclude, self.info.settings["worker_memory_mb"])
+
+    def _users(self, chosen: DataFrame | None, exclude_seen: bool) -> Side:
+        if exclude_seen and self.tables.history is None:
+            raise SettingError(
+                "This model was trained with keep_history off, so it cannot leave out seen items. "
+                "Pass exclude_seen=False (--no-exclude-seen), with any pairs to avoid as exclude."
+            )
+        counts, history = self.info.counts, self.tables.history if exclude_seen else None
+        ids = self._ids(chosen, "user")
+        return Side(self.tables.user_factors, counts.users, ids, history, counts.ratings)
+
+    def _items(self, chosen: DataFrame | None) -> Side:
+        return Side(self.tables.item_factors, self.info.counts.items, self._ids(chosen, "item"))
+
+    def _ids(self, frame: DataFrame | None, role: str) -> DataFrame | None:
+        if frame is None:
+            return None
+        check_frame(frame)
+        only = frame.columns[0] if len(frame.columns) == 1 else None
+        name = self._id_columns(frame, **{role: only})[role]
+        return frame.select(column(name).alias("id"))
+
+    def _id_columns(self, frame: DataFrame, **given: str | None) -> dict[str, str]:
+        """For each role the given column, else the one trained on, else a usual name."""
+        check_frame(frame)
+        trained = {"user": self.info.user_col, "item": self.info.item_col}
+        hints = {
+            f"{role}_col": name or (trained[role] if trained[role] in frame.columns else None)
+            for role, name in given.items()
+        }
+        names = find_columns(frame.columns, Columns(**hints), given)
+        for name in names.values():
+            check_id_type(frame, name)
+        return names
+
+
+def load(spark: SparkSession, location: Any, version: str | None = None) -> Model:
+    """The current version at a path or a catalog name, or the one named."""
+    return Model(*ModelStore(spark, location).load(version))

@@ -1,0 +1,1 @@
+"""Predictions, recommendations and neighbours from factor tables."""

@@ -1,0 +1,139 @@
+"""Top-k within one cell: a block of queries against a group of candidates. No Spark here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mfspark.kernels.entries import group
+from mfspark.kernels.topk import Candidates
+
+QUERY, CANDIDATE, HISTORY, PAIR = range(4)  # the kinds of row in a cell
+_COLUMNS = {
+    QUERY: ["query", "factors", "bias", "code"],
+    CANDIDATE: ["candidate", "factors", "bias", "popularity", "code"],
+    HISTORY: ["query", "candidate", "items"],
+    PAIR: ["query", "candidate"],
+}
+RESULTS_IN_BATCH = 1 << 18
+
+
+@dataclass(frozen=True)
+class Ranker:
+    k: int
+    rank: int
+    users_ask: bool  # users are the queries and items the candidates
+    cosine: bool = False  # and then no query is its own result
+    biased: bool = False
+    offset: float = 0.0
+    scale: tuple[float, float] = (-np.inf, np.inf)
+
+    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for cell in _sort_rows(batches):
+            if QUERY in cell and CANDIDATE in cell:
+                yield from self._rank(cell)
+
+    def _rank(self, cell: dict[int, pa.Table]) -> Iterator[pa.RecordBatch]:
+        query_ids = cell[QUERY]["query"].combine_chunks()
+        ids = cell[CANDIDATE]["candidate"].combine_chunks()
+        starts, excluded = self._exclusions(cell, query_ids, ids)
+        queries, candidates = cell.pop(QUERY), cell.pop(CANDIDATE)
+        precedence = np.argsort(pc.sort_indices(ids).to_numpy())
+        asking = self._vectors(queries, np.ones(len(queries)))
+        own_biases = queries["bias"].fill_null(0).to_numpy()
+        # Without biases a zero vector, such as that of a user who liked nothing, ranks nothing.
+        known = queries["factors"].is_valid().to_numpy() & asking.any(axis=1)
+
+        fallback = "bias" if self.biased else "popularity"
+        for source, rows in ("model", np.flatnonzero(known)), (fallback, np.flatnonzero(~known)):
+            if not len(rows):
+                continue
+            if source == "model":
+                offered = self._vectors(candidates, candidates["bias"].to_numpy())
+            else:
+                offered = candidates[source].to_numpy()[:, None]
+                asking = np.ones((len(queries), 1), np.float32)
+            index = Candidates(offered, precedence)
+            step = max(1, RESULTS_IN_BATCH // min(self.k, len(ids)))
+            for batch in np.split(rows, range(step, len(rows), step)):
+                best, merits = index.best(
+                    asking[batch], self.k, starts[batch], starts[batch + 1], excluded
+                )
+                row, place = np.nonzero(best >= 0)
+                merit = score = merits[row, place]
+                if source != "popularity":
+                    score = np.clip(merit + own_biases[batch[row]] + self.offset, *self.scale)
+                yield pa.RecordBatch.from_pydict(
+                    {
+                        "query": query_ids.take(batch[row]),
+                        "candidate": ids.take(best[row, place]),
+                        "rank": place.astype(np.int32) + 1,
+                        "score": score.astype(np.float32),
+                        "source": pa.repeat(source, len(row)),
+                        "merit": merit,
+                    }
+                )
+
+    def _vectors(self, table: pa.Table, last_lane: NDArray) -> NDArray[np.float32]:
+        vectors, first = np.zeros((len(table), self.rank + self.biased), np.float32), 0
+        for chunk in table["factors"].chunks:
+            rows = first + np.flatnonzero(chunk.is_valid().to_numpy(zero_copy_only=False))
+            vectors[rows, : self.rank] = chunk.flatten().to_numpy().reshape(-1, self.rank)
+            first += len(chunk)
+        if self.biased:
+            vectors[:, -1] = last_lane
+        if self.cosine:
+            norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
+            vectors /= np.where(norms > 0, norms, 1)[:, None]
+        return vectors
+
+    def _exclusions(
+        self, cell: dict[int, pa.Table], queries: pa.Array, candidates: pa.Array
+    ) -> tuple[NDArray, NDArray]:
+        """For each query, the places of the candidates that it may not get."""
+        none = np.empty(0, np.int32)
+        pairs = [(none, none)]
+        if self.cosine:
+            pairs.append((np.arange(len(queries), dtype=np.int32), _places(queries, candidates)))
+        if (listed := cell.pop(PAIR, None)) is not None:
+            pairs.append(
+                (_places(listed["query"], queries), _places(listed["candidate"], candidates))
+            )
+        if (history := cell.pop(HISTORY, None)) is not None:
+            owner, users = ("query", queries) if self.users_ask else ("candidate", candidates)
+            codes = cell[CANDIDATE if self.users_ask else QUERY]["code"].combine_chunks()
+            lengths = pc.list_value_length(history["items"]).to_numpy()
+            user = np.repeat(_places(history[owner], users), lengths)
+            item = _places(pc.list_flatten(history["items"]), codes)
+            pairs.append((user, item) if self.users_ask else (item, user))
+        query, candidate = (np.concatenate(side) for side in zip(*pairs, strict=True))
+        del pairs
+        here = (query >= 0) & (candidate >= 0)
+        if not here.all():
+            query, candidate = query[here], candidate[here]
+        candidate = candidate.view(np.uint32)
+        return group(query.view(np.uint32), len(queries), candidate, candidate)[:2]
+
+
+def _places(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> NDArray[np.int32]:
+    return np.asarray(pc.index_in(wanted, among).fill_null(-1))
+
+
+def _sort_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[int, pa.Table]]:
+    """For each cell in the partition, its rows by kind."""
+    cells: defaultdict[int, defaultdict[int, list]] = defaultdict(lambda: defaultdict(list))
+    for batch in batches:
+        labels = (
+            batch["cell"].to_numpy().astype(np.int64) * len(_COLUMNS) + batch["kind"].to_numpy()
+        )
+        for label in np.unique(labels).tolist():
+            cell, kind = divmod(label, len(_COLUMNS))
+            rows, own = batch.select(_COLUMNS[kind]), labels == label
+            cells[cell][kind].append(rows if own.all() else rows.filter(own))
+    while cells:
+        kinds = cells.popitem()[1]
+        yield {kind: pa.Table.from_batches(kinds.pop(kind)) for kind in list(kinds)}

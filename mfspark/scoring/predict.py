@@ -1,0 +1,58 @@
+"""Scores for given pairs, as two joins and a dot product in Spark SQL."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from mfspark.data.columns import column
+from mfspark.data.parsing import common_id_type, type_of
+from mfspark.errors import InputError
+from mfspark.tables import Tables
+
+BROADCAST_BYTES = 32 << 20
+_USER, _ITEM = "_mfspark_user", "_mfspark_item"
+
+
+def predict(
+    tables: Tables, pairs: DataFrame, names: dict[str, str], prediction_col: str, source_col: str
+) -> DataFrame:
+    for keyword, name in ("prediction_col", prediction_col), ("source_col", source_col):
+        if name.lower() in map(str.lower, pairs.columns):
+            raise InputError(
+                f"The pairs already have a column {name!r}. Drop it, or give the new one "
+                f"another name with {keyword} (--{keyword.replace('_', '-')})."
+            )
+    info, rank = tables.info, tables.info.settings["rank"]
+    joined = _join(pairs, names["user"], tables.user_factors, _USER, info.counts.users * rank)
+    joined = _join(joined, names["item"], tables.item_factors, _ITEM, info.counts.items * rank)
+
+    user, item = F.col(_USER), F.col(_ITEM)
+    known, product = user.isNotNull() & item.isNotNull(), F.expr(_dot(0, rank))
+    if info.implicit:
+        score = F.when(known, product).otherwise(_or_zero(item["popularity"]))
+    else:
+        biases = _or_zero(user["bias"]) + _or_zero(item["bias"])
+        score = F.when(known, product + info.offset).otherwise(info.mean) + biases
+        score = F.least(F.greatest(score, F.lit(info.lowest)), F.lit(info.highest))
+    source = F.when(known, "model").otherwise("popularity" if info.implicit else "bias")
+    added = {prediction_col: score.cast("float"), source_col: source}
+    return joined.withColumns(added).drop(_USER, _ITEM)
+
+
+def _join(pairs: DataFrame, name: str, factors: DataFrame, alias: str, numbers: int) -> DataFrame:
+    kind = common_id_type(type_of(pairs, name), type_of(factors, "id"))
+    rows = factors.select(F.struct("id", "factors", "bias", "popularity").alias(alias))
+    if 4 * numbers < BROADCAST_BYTES:  # spares a shuffle of the pairs with their vectors
+        rows = rows.hint("broadcast")
+    return pairs.join(rows, column(name).cast(kind) == F.col(alias)["id"].cast(kind), "left")
+
+
+def _dot(first: int, stop: int) -> str:
+    """Written out, since Spark compiles this but only interprets zip_with and aggregate."""
+    if stop - first == 1:
+        return f"{_USER}.factors[{first}] * {_ITEM}.factors[{first}]"
+    middle = (first + stop) // 2
+    return f"({_dot(first, middle)} + {_dot(middle, stop)})"
+
+
+def _or_zero(value: Column) -> Column:
+    return F.coalesce(value, F.lit(0.0))

@@ -1,0 +1,135 @@
+"""The tables of one model location. Each only ever gains rows, in a partition of their own."""
+
+import re
+import time
+import uuid
+from abc import ABC, abstractmethod
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from mfspark.data.locations import files_at, is_catalog_name, is_delta
+from mfspark.errors import StoreError
+
+LOG, USERS, ITEMS, HISTORY = TABLES = "versions", "user_factors", "item_factors", "history"
+CREATION_ATTEMPTS = 4
+_CREATION_RACE = re.compile(
+    "DELTA_(PROTOCOL|METADATA)_CHANGED|ALREADY_EXISTS|DELTA_CREATE_TABLE_WITH_NON_EMPTY"
+)
+
+
+class Layout(ABC):
+    def __init__(self, spark: SparkSession, location: str) -> None:
+        self.spark, self.location = spark, location
+
+    @staticmethod
+    def of(spark: SparkSession, location: str) -> "Layout":
+        return (InCatalog if is_catalog_name(location) else AtPath)(spark, location)
+
+    @abstractmethod
+    def format(self) -> str | None:
+        """The format of the log, if there is one."""
+
+    @abstractmethod
+    def strangers(self) -> list[str]:
+        """What the location holds, given that it has no log."""
+
+    @abstractmethod
+    def read(self, table: str, format: str, version: str | None = None) -> DataFrame: ...
+
+    @abstractmethod
+    def _write(self, table: str, format: str, version: str, rows: DataFrame) -> None: ...
+
+    def append(self, table: str, format: str, version: str, rows: DataFrame) -> None:
+        for attempt in range(1, CREATION_ATTEMPTS + 1):
+            try:
+                return self._write(table, format, version, rows)
+            except Exception as error:  # of two first saves, one loses the race to create a table
+                if attempt == CREATION_ATTEMPTS or not _CREATION_RACE.search(str(error)):
+                    raise
+                time.sleep(attempt)
+
+
+def _of_version(rows: DataFrame, version: str | None) -> DataFrame:
+    return rows if version is None else rows.where(F.col("version") == version).drop("version")
+
+
+class AtPath(Layout):
+    def _path(self, table: str) -> str:
+        return f"{self.location.rstrip('/')}/{table}"
+
+    def format(self) -> str | None:
+        if is_delta(self.spark, self._path(LOG)):
+            return "delta"
+        return "parquet" if files_at(self.spark, f"{self._path(LOG)}/entry=*") else None
+
+    def strangers(self) -> list[str]:
+        if is_delta(self.spark, self.location):
+            return ["a Delta table"]
+        # A first save that died may have left a data file of the log without its commit.
+        files = files_at(self.spark, self.location)
+        return [name for name in files if not re.search(rf"/{LOG}/part-[^/]*\.parquet$", name)]
+
+    def read(self, table: str, format: str, version: str | None = None) -> DataFrame:
+        if format == "parquet" and version is not None:
+            return self.spark.read.parquet(f"{self._path(table)}/version={version}")
+        rows = self.spark.read.format(format).load(self._path(table))
+        return _of_version(rows.drop("entry"), version)
+
+    def _write(self, table: str, format: str, version: str, rows: DataFrame) -> None:
+        labelled = rows.withColumn("version", F.lit(version))
+        if format == "delta":
+            writer = labelled.write.format("delta").mode("append")
+            (writer if table == LOG else writer.partitionBy("version")).save(self._path(table))
+        elif table == LOG:  # two writers to one folder would share its _temporary
+            labelled.write.parquet(f"{self._path(table)}/entry=e{uuid.uuid4().hex}")
+        else:
+            rows.write.parquet(f"{self._path(table)}/version={version}")
+
+
+class InCatalog(Layout):
+    """catalog.schema.films stands for the tables catalog.schema.films_user_factors and so on."""
+
+    def _name(self, table: str) -> str:
+        quote = "`" if self.location.endswith("`") else ""
+        return f"{self.location.removesuffix('`')}_{table}{quote}"
+
+    def format(self) -> str | None:
+        require_schema(self.spark, self.location)
+        if not self.spark.catalog.tableExists(self._name(LOG)):
+            return None
+        return table_format(self.spark, self._name(LOG))
+
+    def strangers(self) -> list[str]:
+        names = [self.location, *map(self._name, TABLES)]
+        return [name for name in names if self.spark.catalog.tableExists(name)]
+
+    def read(self, table: str, format: str, version: str | None = None) -> DataFrame:
+        if format == "parquet":  # Spark remembers a table's files
+            self.spark.catalog.refreshTable(self._name(table))
+        return _of_version(self.spark.table(self._name(table)), version)
+
+    def _write(self, table: str, format: str, version: str, rows: DataFrame) -> None:
+        writer = rows.withColumn("version", F.lit(version)).write.format(format).mode("append")
+        (writer if table == LOG else writer.partitionBy("version")).saveAsTable(self._name(table))
+        # Two appends to a Parquet table share its _temporary, and one can lose files in silence.
+        exposed = format == "parquet" and table != LOG
+        if exposed and self.read(table, format, version).count() != rows.count():
+            raise StoreError(
+                f"Another save disturbed {self._name(table)}, so this one was not made "
+                "current. Save again, or use Delta, which allows saves at the same time."
+            )
+
+
+def require_schema(spark: SparkSession, name: str) -> None:
+    schema = re.sub(r"\.(\w+|`[^`]+`)$", "", name)
+    if not spark.catalog.databaseExists(schema):
+        raise StoreError(
+            f"{name} reads as a catalog name, but there is no schema {schema}. Create it, or "
+            f"write ./{name} if you mean a path."
+        )
+
+
+def table_format(spark: SparkSession, name: str) -> str:
+    details = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": name}).collect()
+    return "".join(row.data_type.lower() for row in details if row.col_name == "Provider")

@@ -1,0 +1,39 @@
+"""Writing a table of results, in place of an earlier one and of nothing else."""
+
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from mfspark.data.locations import as_text, files_at, is_catalog_name, is_delta, require_delta
+from mfspark.errors import StoreError
+from mfspark.store.layouts import require_schema, table_format
+
+
+def write_results(rows: DataFrame, location: Any, format: str | None, default: str) -> None:
+    """The format is the given one, else what the location holds, else the default."""
+    spark, location = rows.sparkSession, as_text(location)
+    in_catalog, held = is_catalog_name(location), None
+    if in_catalog:
+        require_schema(spark, location)
+        held = table_format(spark, location) if spark.catalog.tableExists(location) else None
+    elif is_delta(spark, location):
+        held = "delta"
+    elif files := files_at(spark, location):
+        flat = len({name.rpartition("/")[0] for name in files}) == 1
+        parts = all("/part-" in name and name.endswith(".parquet") for name in files)
+        held = "parquet" if flat and parts else "other"
+    format = format or held or ("parquet" if location.endswith(".parquet") else default)
+    if format == "delta":
+        require_delta(spark)
+    if held:
+        replaceable = held == format and format in ("delta", "parquet")
+        reader = spark.read.table if in_catalog else spark.read.format(format).load
+        if not replaceable or reader(location).columns != rows.columns:
+            raise StoreError(
+                f"{location} holds something other than earlier results of this kind and format. "
+                "It was left as it is; choose a new location, or remove it."
+            )
+    if held == "parquet":  # Spark deletes the old files first, so have the new rows in hand
+        rows = rows.localCheckpoint()
+    writer = rows.write.format(format).mode("overwrite").option("overwriteSchema", True)
+    (writer.saveAsTable if in_catalog else writer.save)(location)

@@ -1,0 +1,160 @@
+"""Solving a block's row equations against the other side's vectors."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mfspark.blocks.ratings import BATCH_ENTRIES, Ratings
+from mfspark.kernels import cholesky, entries
+from mfspark.kernels.conjugate import conjugate_gradients
+from mfspark.kernels.simd import aligned_zeros
+from mfspark.training.objective import Objective
+
+RANK_CUTOFF = 1e-6  # eigenvalues below this share of the largest are float32 noise
+
+
+@dataclass
+class Part:
+    """Some neighbours' share of a split row's equation."""
+
+    matrix: NDArray[np.float64]
+    right: NDArray[np.float64]
+    constant: float = 0.0
+    weight: float = 0.0
+
+    def __iadd__(self, other: "Part") -> Self:
+        self.matrix += other.matrix
+        self.right += other.right
+        self.constant += other.constant
+        self.weight += other.weight
+        return self
+
+    @staticmethod
+    def zero(width: int) -> "Part":
+        return Part(np.zeros((width, width)), np.zeros(width))
+
+
+class Neighbours:
+    """The fixed side's vectors, and the equations that ratings over them give."""
+
+    def __init__(self, objective: Objective, vectors: NDArray[np.float32]) -> None:
+        """Takes `vectors` over: their biases become offsets, and the constant 1 takes the lane."""
+        self.objective, self.vectors = objective, vectors
+        self.offsets = np.empty(0, np.float32)
+        if objective.has_biases:
+            self.offsets = vectors[:, objective.settings.rank].copy()
+            vectors[:, objective.settings.rank] = 1
+        self.width = vectors.shape[1]
+        self._levels: NDArray | None = None
+        self._terms = np.empty(0, np.float32)
+
+    def coefficients(self, ratings: Ratings) -> tuple[NDArray, NDArray, NDArray, float]:
+        """Columns, a and b for each entry, and the constant part of their loss."""
+        codes, values, weights = ratings.values.table()
+        if ratings.values.levels is None or ratings.values.levels is not self._levels:
+            self._levels, self._terms = ratings.values.levels, self.objective.terms(values, weights)
+        columns = ratings.columns.astype(np.uint32, copy=False)
+        a, b = np.empty((2, len(columns)), np.float32)
+        return columns, a, b, entries.coefficients(columns, codes, self._terms, self.offsets, a, b)
+
+    def part(self, row: Ratings) -> Part:
+        """One row's sums, taken in float32 over stretches and in float64 across them."""
+        total, buffers = Part.zero(self.width), cholesky.workspace(self.width)
+        matrix, sides = buffers[:2]
+        for first in range(0, len(row.columns), BATCH_ENTRIES):
+            stretch = slice(first, first + BATCH_ENTRIES)
+            piece = Ratings(row.starts, row.columns[stretch], row.values[stretch])
+            columns, a, b, constant = self.coefficients(piece)
+            matrix[:], sides[:] = 0, 0
+            cholesky.accumulate(columns, a, b, self.vectors, *buffers)
+            total += Part(np.triu(matrix) + np.triu(matrix, 1).T, sides[0], constant, a.sum())
+        return total
+
+    def held_out_error(self, ratings: Ratings, solved: NDArray) -> tuple[float, float]:
+        """Σ weight·error² and Σ weight."""
+        squares = total = 0.0
+        for rows, batch in ratings.batches():
+            columns = batch.columns.astype(np.uint32)
+            scores = entries.scores(batch.starts, columns, solved[rows], self.vectors)
+            values, weights = batch.values.decoded()
+            offsets = self.offsets[columns] if len(self.offsets) else 0.0
+            errors = self.objective.errors(scores, offsets, values).astype(np.float64)
+            squares += float((weights * errors**2).sum())
+            total += float(weights.sum(dtype=np.float64))
+        return squares, total
+
+
+class Solver:
+    """Solves rows in place, and adds up their loss, regularisation included."""
+
+    def __init__(self, neighbours: Neighbours, gramian: NDArray | None, exact: bool) -> None:
+        self.loss = self.weight = 0.0
+        self._neighbours, self._exact = neighbours, exact
+        self._settings, width = neighbours.objective.settings, neighbours.width
+        self._shared = aligned_zeros(0 if gramian is None else width, width)
+        if gramian is not None:
+            self._shared[:] = neighbours.objective.gramian_weight * gramian
+        self._penalty, self._no_pull = np.ones((1, width), np.float32), aligned_zeros(1, width)
+        self._buffers = cholesky.workspace(width)
+
+    def solve(self, ratings: Ratings, strengths: NDArray, solved: NDArray) -> None:
+        for rows, batch in ratings.batches():
+            self._solve(batch, self._shared, self._no_pull, strengths[rows], solved[rows])
+
+    def solve_split(self, row: Ratings, part: Part, strength: NDArray, solved: NDArray) -> None:
+        """Solve one row, part of whose equation was summed elsewhere."""
+        shared = part.matrix + self._shared if len(self._shared) else part.matrix
+        pull = part.right[None].astype(np.float32)
+        self._solve(row, shared.astype(np.float32), pull, strength, solved)
+        self.loss += part.constant
+        self.weight += part.weight
+
+    def _solve(
+        self, batch: Ratings, shared: NDArray, pull: NDArray, strengths: NDArray, solved: NDArray
+    ) -> None:
+        columns, a, b, constant = self._neighbours.coefficients(batch)
+        fixed, lanes = self._neighbours.vectors, self._settings.lanes
+        equation = batch.starts, columns, a, b, fixed, shared, pull, strengths, self._penalty
+        if self._exact:
+            cholesky.solve_rows(*equation, lanes, solved, *self._buffers)
+        energy = np.empty(len(batch))
+        steps = 0 if self._exact else self._settings.cg_steps  # no step still gives the energy
+        conjugate_gradients(fixed.shape[1])(*equation, steps, solved, energy)
+        for row in np.flatnonzero(~np.isfinite(energy)):
+            own = slice(batch.starts[row], batch.starts[row + 1])
+            matrix = np.diag(strengths[row] * self._penalty[0, :lanes].astype(np.float64))
+            if len(shared):
+                matrix += shared[:lanes, :lanes]
+            solved[row] = 0
+            solved[row, :lanes], energy[row] = _solve_in_float64(
+                matrix, pull[0, :lanes], fixed, columns[own], a[own], b[own], strengths[row] > 0
+            )
+        self.loss += constant + energy.sum()
+        self.weight += float(a.sum())
+
+
+def _solve_in_float64(
+    matrix: NDArray,
+    pull: NDArray,
+    fixed: NDArray,
+    columns: NDArray,
+    a: NDArray,
+    b: NDArray,
+    regularised: bool,
+) -> tuple[NDArray, float]:
+    """For a row that is singular or too ill-conditioned for float32: the shortest solution."""
+    right = pull.astype(np.float64)
+    for first in range(0, len(columns), BATCH_ENTRIES):
+        stretch = slice(first, first + BATCH_ENTRIES)
+        design = fixed[columns[stretch], : len(right)].astype(np.float64)
+        matrix += (design.T * a[stretch]) @ design
+        right += b[stretch] @ design
+    try:
+        solution = np.linalg.solve(matrix, right) if regularised else None
+    except np.linalg.LinAlgError:  # λ is too small to register beside the data
+        solution = None
+    if solution is None:
+        solution = np.linalg.lstsq(matrix, right, rcond=RANK_CUTOFF)[0]
+    return solution, -float(solution @ right)
