@@ -120,7 +120,7 @@ class ALSSettings(Settings):
 
     rank: int = setting(32, "factors for each user and item", least=1, most=MAX_RANK)
     iterations: int = setting(10, "sweeps over items and users, at most", least=1)
-    reg: float | None = setting(None, "regularisation λ", least=0)
+    reg: float | str | None = setting(None, "regularisation λ", choices=("auto",), least=0)
     reg_scaling: str | None = setting(
         None, "how λ grows with a row's ratings", choices=("none", "count", "frequency")
     )
@@ -138,7 +138,7 @@ class ALSSettings(Settings):
         None, "what a repeated pair means", choices=("sum", "mean", "latest", "max", "keep")
     )
     solver: str = setting("cg", "conjugate gradients or Cholesky", choices=("cg", "exact"))
-    cg_steps: int = setting(3, "conjugate-gradient steps for a row", least=1, most=MAX_RANK)
+    cg_steps: int = setting(2, "conjugate-gradient steps for a row", least=1, most=MAX_RANK)
     tolerance: float = setting(
         0.0, "stop once the objective falls by less than this share", least=0, most=1
     )
@@ -154,6 +154,10 @@ class ALSSettings(Settings):
         super().__post_init__()
         if self.implicit and self.biases == "learned":
             raise SettingError("Implicit models have no biases. Leave biases out, or use 'none'.")
+        if self.reg == "auto" and self.implicit:
+            raise SettingError("reg='auto' is for ratings. Leave reg out, or give a number.")
+        if self.reg in ("auto", None) and self.reg_scaling and not self.implicit:
+            raise SettingError("reg_scaling scales a fixed λ. Give reg as a number too.")
         if self.implicit and self.patience:
             raise SettingError(
                 "Held-out RMSE does not tell how well an implicit model ranks, so patience "
@@ -169,11 +173,11 @@ class ALSSettings(Settings):
         if self.duplicates == "latest" and not has_times:
             raise SettingError("duplicates='latest' needs times. Set time_col, or use 'mean'.")
         defaults: dict[str, Any] = (
-            {"reg": 10.0, "reg_scaling": "none", "biases": "none", "duplicates": "sum"}
+            {"reg": 0.1, "reg_scaling": "count", "biases": "none", "duplicates": "sum"}
             if self.implicit
             else {
-                "reg": 0.06,
-                "reg_scaling": "count",
+                "reg": "auto",
+                "reg_scaling": None if self.reg in ("auto", None) else "count",
                 "biases": "learned",
                 "duplicates": "latest" if has_times else "mean",
             }

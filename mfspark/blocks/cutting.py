@@ -22,10 +22,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mfspark.blocks import ids
+from mfspark.blocks.census import Census
 from mfspark.blocks.chunks import CHUNK, Chunk
 from mfspark.blocks.duplicates import merge_duplicates
 from mfspark.blocks.messages import Inbox, Message, report
-from mfspark.blocks.ratings import COUNT, TOTAL, WEIGHT, Ratings, side_by_side, starts_of
+from mfspark.blocks.ratings import LIKED, Ratings, side_by_side, starts_of
 from mfspark.blocks.values import Values
 from mfspark.kernels.entries import take, totals
 
@@ -61,35 +62,6 @@ class Members:
 
     ids: pa.Array
     unsplit: Ratings | None = None  # all ratings of a user block that has split rows
-
-
-@dataclass(frozen=True)
-class Census:
-    """Totals over blocks, after duplicates are merged."""
-
-    rows: int  # including those that only held-out ratings name
-    trained: int
-    ratings: int
-    weight: float
-    total: float
-    lowest: float = np.inf
-    highest: float = -np.inf
-
-    @staticmethod
-    def of(tallies: NDArray, *scale: float) -> "Census":
-        sums, trained = tallies.sum(axis=0), int(np.count_nonzero(tallies[:, COUNT]))
-        return Census(len(tallies), trained, int(sums[COUNT]), sums[WEIGHT], sums[TOTAL], *scale)
-
-    def __add__(self, other: "Census") -> "Census":
-        return Census(
-            self.rows + other.rows,
-            self.trained + other.trained,
-            self.ratings + other.ratings,
-            self.weight + other.weight,
-            self.total + other.total,
-            min(self.lowest, other.lowest),
-            max(self.highest, other.highest),
-        )
 
 
 @dataclass(frozen=True)
@@ -139,13 +111,13 @@ def cut_users(layout: Layout, duplicates: str, block: int, inbox: Inbox) -> Iter
     yield Message(block, ROWS, rows)
     yield Message(block, RATINGS, (own, held_out if len(held_out.columns) else None))
     yield Message(block, MEMBERS, Members(users, everything if long_users.any() else None))
-    yield report(Census.of(rows.tallies, *_scale(everything.values)))
+    yield report(Census.of(rows.tallies, everything.values))
 
 
 def cut_items(block: int, inbox: Inbox) -> Iterator[Message]:
     tiles: dict[int, Tile] = inbox.by_sender(TILE)
     items, places = ids.merge([tile.items for tile in tiles.values()])
-    rows = Rows(np.zeros((len(items), TOTAL + 1)))
+    rows = Rows(np.zeros((len(items), LIKED + 1), np.float32))
     for (sender, tile), place in zip(tiles.items(), places, strict=True):
         rows.tallies[place] += tile.tallies
         rows.incoming[sender], rows.routes[sender] = tile.users, place[tile.wanted]
@@ -190,10 +162,3 @@ def _gather(inbox: Inbox, duplicates: str) -> tuple[pa.Array, pa.Array, Ratings,
         return merge_duplicates(ratings, "keep" if held_out else duplicates, times)
 
     return users, items, matrix(held_out=False), matrix(held_out=True)
-
-
-def _scale(coded: Values) -> tuple[float, float]:
-    """The least and the greatest value that carries weight."""
-    codes, values, weights = coded.table()
-    present = values[(totals(codes, len(values)) > 0) & (weights > 0)]
-    return float(present.min(initial=np.inf)), float(present.max(initial=-np.inf))

@@ -12,7 +12,7 @@ from mfspark.blocks.values import Values
 from mfspark.kernels.entries import group, row_sums
 
 BATCH_ENTRIES = 1 << 15  # small enough for a batch's coefficients to stay in cache
-COUNT, WEIGHT, LIKED, TOTAL = range(4)  # the columns of `Ratings.tallies`
+COUNT, WEIGHT, LIKED = range(3)  # the columns of `Ratings.tallies`
 
 
 @dataclass(frozen=True)
@@ -69,13 +69,14 @@ class Ratings:
         used, columns = compact(self.columns, width)
         return used, replace(self, columns=columns)
 
-    def tallies(self) -> NDArray[np.float64]:
-        """For each row: entries, their weight, the weight of positive ones, Σ weight·value."""
+    def tallies(self) -> NDArray[np.float32]:
+        """For each row: its entries, their weight, and the weight of the positive ones."""
         codes, values, weights = self.values.table()
-        weights = weights.astype(np.float64)
-        tables = weights, weights * (values > 0), weights * values
-        sums = [row_sums(self.starts, codes, table) for table in tables]
-        return np.column_stack([self.lengths, *sums])
+        sums = [
+            self.lengths if (table == 1).all() else row_sums(self.starts, codes, table)
+            for table in (weights, weights * (values > 0))
+        ]
+        return np.column_stack([self.lengths, *sums]).astype(np.float32)
 
 
 def starts_of(lengths: NDArray) -> NDArray[np.int64]:

@@ -1,6 +1,6 @@
 """The row equation, formed and solved exactly:
 
-(shared + Σ a_j y_j y_jᵀ + diag(strength·penalty)) x = Σ b_j y_j + pull
+(shared + Σ a_j y_j y_jᵀ + diag(lanes[0] + support·lanes[1])) x = Σ b_j y_j + pull
 
 Only the upper triangle is kept, in tiles, so the code is the same for every width.
 """
@@ -119,8 +119,8 @@ def solve_rows(
     fixed: NDArray,
     shared: NDArray,  # may have no rows, which stands for zero
     pull: NDArray,
-    strength: NDArray,
-    penalty: NDArray,
+    support: NDArray,
+    lanes: NDArray,
     unknowns: int,
     solved: NDArray,  # out; a row that needs float64 starts with NaN
     matrix: NDArray,
@@ -137,7 +137,7 @@ def solve_rows(
         begin, end = starts[row], starts[row + 1]
         _accumulate(begin, end, columns, a, b, fixed, matrix, sides, plain, weighted)
         for lane in range(unknowns):
-            matrix[lane, lane] += strength[row] * penalty[0, lane]
+            matrix[lane, lane] += lanes[0, lane] + support[row] * lanes[1, lane]
         if not _solve(matrix, sides, unknowns, solved, row):
             solved[row, 0] = np.nan
 

@@ -162,6 +162,14 @@ def multiply(_: Any, row: Any, other: Any) -> Any:
 
 
 @intrinsic
+def divide(_: Any, row: Any, other: Any) -> Any:
+    def emit(builder: Any, row: Any, other: Any) -> Any:
+        return [builder.fdiv(*pair) for pair in zip(row, other, strict=True)]
+
+    return row(row, other), _emitter(emit)
+
+
+@intrinsic
 def dot(_: Any, row: Any, other: Any) -> Any:
     def emit(builder: Any, row: Any, other: Any) -> Any:
         lanes = functools.reduce(functools.partial(_plus, builder), _products(builder, row, other))

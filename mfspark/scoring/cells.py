@@ -44,7 +44,7 @@ class Ranker:
         queries, candidates = cell.pop(QUERY), cell.pop(CANDIDATE)
         precedence = np.argsort(pc.sort_indices(ids).to_numpy())
         asking = self._vectors(queries, np.ones(len(queries)))
-        own_biases = queries["bias"].fill_null(0).to_numpy()
+        own_biases = queries["bias"].fill_null(0).to_numpy() * self.biased
         # Without biases a zero vector, such as that of a user who liked nothing, ranks nothing.
         known = queries["factors"].is_valid().to_numpy() & asking.any(axis=1)
 

@@ -131,5 +131,6 @@ def require_schema(spark: SparkSession, name: str) -> None:
 
 
 def table_format(spark: SparkSession, name: str) -> str:
-    details = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": name}).collect()
+    assert is_catalog_name(name)  # so it holds nothing but identifiers
+    details = spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect()
     return "".join(row.data_type.lower() for row in details if row.col_name == "Provider")

@@ -1,7 +1,7 @@
 """Solving a block's row equations against the other side's vectors."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from mfspark.kernels import cholesky, entries
 from mfspark.kernels.conjugate import conjugate_gradients
 from mfspark.kernels.simd import aligned_zeros
 from mfspark.training.objective import Objective
+from mfspark.training.regularisation import Guide
 
 RANK_CUTOFF = 1e-6  # eigenvalues below this share of the largest are float32 noise
 
@@ -30,6 +31,12 @@ class Part:
         self.constant += other.constant
         self.weight += other.weight
         return self
+
+    def turn(self, turn: NDArray) -> None:
+        """As if the neighbours had been turned before they were summed."""
+        lanes = slice(len(turn))
+        self.matrix[lanes, lanes] = turn.T @ self.matrix[lanes, lanes] @ turn
+        self.right[lanes] = self.right[lanes] @ turn
 
     @staticmethod
     def zero(width: int) -> "Part":
@@ -86,37 +93,53 @@ class Neighbours:
         return squares, total
 
 
+class _Common(NamedTuple):
+    """The terms that a batch's rows share, as the kernels name them."""
+
+    shared: NDArray
+    pull: NDArray
+    lanes: NDArray
+
+
 class Solver:
     """Solves rows in place, and adds up their loss, regularisation included."""
 
-    def __init__(self, neighbours: Neighbours, gramian: NDArray | None, exact: bool) -> None:
+    def __init__(self, neighbours: Neighbours, guide: Guide, exact: bool) -> None:
         self.loss = self.weight = 0.0
         self._neighbours, self._exact = neighbours, exact
         self._settings, width = neighbours.objective.settings, neighbours.width
-        self._shared = aligned_zeros(0 if gramian is None else width, width)
-        if gramian is not None:
-            self._shared[:] = neighbours.objective.gramian_weight * gramian
-        self._penalty, self._no_pull = np.ones((1, width), np.float32), aligned_zeros(1, width)
+        used, gramian_weight = slice(self._settings.lanes), neighbours.objective.gramian_weight
+        shared, lanes = aligned_zeros(0, width), aligned_zeros(4, width)
+        lanes[0] = 1  # keeps the padding at zero
+        curvature = guide.curvature + RANK_CUTOFF * guide.curvature.mean()
+        lanes[0, used], lanes[1, used], lanes[3, used] = guide.base, guide.slope, curvature
+        if guide.gramian is not None:
+            shared = aligned_zeros(width, width)
+            shared[used, used] = gramian_weight * guide.gramian
+            lanes[2] = np.diag(shared)
+        self._common = _Common(shared, aligned_zeros(1, width), lanes)
         self._buffers = cholesky.workspace(width)
 
-    def solve(self, ratings: Ratings, strengths: NDArray, solved: NDArray) -> None:
+    def solve(self, ratings: Ratings, supports: NDArray, solved: NDArray) -> None:
         for rows, batch in ratings.batches():
-            self._solve(batch, self._shared, self._no_pull, strengths[rows], solved[rows])
+            self._solve(batch, self._common, supports[rows], solved[rows])
 
-    def solve_split(self, row: Ratings, part: Part, strength: NDArray, solved: NDArray) -> None:
+    def solve_split(self, row: Ratings, part: Part, support: NDArray, solved: NDArray) -> None:
         """Solve one row, part of whose equation was summed elsewhere."""
-        shared = part.matrix + self._shared if len(self._shared) else part.matrix
-        pull = part.right[None].astype(np.float32)
-        self._solve(row, shared.astype(np.float32), pull, strength, solved)
+        shared, lanes = self._common.shared, self._common.lanes.copy()
+        lanes[2] += part.weight * lanes[3]
+        shared = (part.matrix + shared if len(shared) else part.matrix).astype(np.float32)
+        self._solve(
+            row, _Common(shared, part.right[None].astype(np.float32), lanes), support, solved
+        )
         self.loss += part.constant
         self.weight += part.weight
 
-    def _solve(
-        self, batch: Ratings, shared: NDArray, pull: NDArray, strengths: NDArray, solved: NDArray
-    ) -> None:
+    def _solve(self, batch: Ratings, common: _Common, supports: NDArray, solved: NDArray) -> None:
         columns, a, b, constant = self._neighbours.coefficients(batch)
         fixed, lanes = self._neighbours.vectors, self._settings.lanes
-        equation = batch.starts, columns, a, b, fixed, shared, pull, strengths, self._penalty
+        shared, pull, by_lane = common
+        equation = batch.starts, columns, a, b, fixed, shared, pull, supports, by_lane
         if self._exact:
             cholesky.solve_rows(*equation, lanes, solved, *self._buffers)
         energy = np.empty(len(batch))
@@ -124,12 +147,13 @@ class Solver:
         conjugate_gradients(fixed.shape[1])(*equation, steps, solved, energy)
         for row in np.flatnonzero(~np.isfinite(energy)):
             own = slice(batch.starts[row], batch.starts[row + 1])
-            matrix = np.diag(strengths[row] * self._penalty[0, :lanes].astype(np.float64))
+            penalty = (by_lane[0] + supports[row] * by_lane[1])[:lanes]
+            matrix = np.diag(penalty.astype(np.float64))
             if len(shared):
                 matrix += shared[:lanes, :lanes]
             solved[row] = 0
             solved[row, :lanes], energy[row] = _solve_in_float64(
-                matrix, pull[0, :lanes], fixed, columns[own], a[own], b[own], strengths[row] > 0
+                matrix, pull[0, :lanes], fixed, columns[own], a[own], b[own], penalty.all()
             )
         self.loss += constant + energy.sum()
         self.weight += float(a.sum())

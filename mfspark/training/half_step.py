@@ -1,5 +1,6 @@
 """The block functions of training: solve one side's rows, and send them to the other side."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,79 +14,83 @@ from mfspark.blocks.ratings import WEIGHT, Ratings
 from mfspark.blocks.vectors import Vectors, start_vectors
 from mfspark.kernels.simd import aligned_zeros, padded
 from mfspark.training.equations import Neighbours, Part, Solver
+from mfspark.training.moments import Moments, turn_rows
 from mfspark.training.objective import Objective
+from mfspark.training.regularisation import Guide
 
 OWN, VECTORS, PARTS = "own", "vectors", "parts"
-START_NORM = 1.0
 
 
 @dataclass(frozen=True)
 class Sums:
     """What a half-step tells the driver, for one block or added over all."""
 
-    gramian: NDArray | None = None
+    moments: Moments
     loss: float = 0.0  # over the data, plus this side's penalty
-    penalty: float = 0.0
     weight: float = 0.0  # Σ a
     held_out_squares: float = 0.0
     held_out_weight: float = 0.0
 
     def __add__(self, other: "Sums") -> "Sums":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Sums(*(None if a is None else np.add(a, b, dtype=np.float64) for a, b in pairs))
+        return Sums(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
 class HalfStep:
     objective: Objective
-    gramian: NDArray | None  # of the fixed side
+    guide: Guide
     fixed_rows: int
-    exact: bool
     warm: bool  # whether the rows' last vectors arrive too
     last: bool = False  # nothing will be solved against the result
 
     def __call__(self, block: int, inbox: Inbox) -> Iterator[Message]:
-        lanes = self.objective.settings.lanes
         rows: Rows = inbox.one(ROWS)
-        ratings, held_out = inbox.one(RATINGS)
-        solved = (
-            inbox.one(OWN).padded() if self.warm else aligned_zeros(len(ratings), padded(lanes))
-        )
-        neighbours = Neighbours(self.objective, _receive_vectors(rows, inbox, padded(lanes)))
-        strengths = self.objective.strengths(rows.tallies, self.fixed_rows)
-
-        solver = Solver(neighbours, self.gramian, self.exact)
-        done = 0
-        for row, part in sorted(_receive_parts(rows, inbox, padded(lanes)).items()):
-            solver.solve(ratings.rows(done, row), strengths[done:row], solved[done:row])
-            done = row + 1
-            solver.solve_split(ratings.rows(row, done), part, strengths[row:done], solved[row:done])
-        solver.solve(ratings.rows(done, len(ratings)), strengths[done:], solved[done:])
-
-        penalty = float(np.einsum("ij,ij->i", solved, solved).astype(np.float64) @ strengths)
-        errors = neighbours.held_out_error(held_out, solved) if held_out is not None else (0, 0)
-        loss, weight = solver.loss, solver.weight
-        del neighbours, solver  # the largest thing that a worker holds
-        yield Message(block, OWN, Vectors(solved, lanes))
-        gramian = None
+        solved, sums = self._solve(rows, inbox)
+        yield Message(block, OWN, Vectors(solved, self.objective.settings.lanes))
         if not self.last:
-            gramian = _gramian(self.objective, solved)
             yield from _send(self.objective, rows, solved)
-        yield report(Sums(gramian, loss, penalty, weight, *errors))
+        yield report(sums)
+
+    def _solve(self, rows: Rows, inbox: Inbox) -> tuple[NDArray, Sums]:
+        supports = self.objective.supports(rows.tallies, self.fixed_rows)
+        settings, (ratings, held_out) = self.objective.settings, inbox.one(RATINGS)
+        width = padded(settings.lanes)
+        solved = inbox.one(OWN).padded() if self.warm else aligned_zeros(len(ratings), width)
+        fixed, parts = _receive_vectors(rows, inbox, width), _receive_parts(rows, inbox, width)
+        if self.guide.own_turn is not None and self.warm:
+            turn_rows(solved, self.guide.own_turn)
+        if self.guide.fixed_turn is not None:
+            turn_rows(fixed, self.guide.fixed_turn)
+            for part in parts.values():
+                part.turn(self.guide.fixed_turn)
+
+        neighbours = Neighbours(self.objective, fixed)
+        solver = Solver(neighbours, self.guide, self.last or settings.solver == "exact")
+        done = 0
+        for row, part in sorted(parts.items()):
+            solver.solve(ratings.rows(done, row), supports[done:row], solved[done:row])
+            done = row + 1
+            solver.solve_split(ratings.rows(row, done), part, supports[row:done], solved[row:done])
+        solver.solve(ratings.rows(done, len(ratings)), supports[done:], solved[done:])
+        weighted = rows.tallies[:, WEIGHT] > 0
+        errors = (0.0, 0.0) if held_out is None else neighbours.held_out_error(held_out, solved)
+        return solved, Sums(
+            self.guide.moments(solved, supports * weighted), solver.loss, solver.weight, *errors
+        )
 
 
-def start(objective: Objective, block: int, inbox: Inbox) -> Iterator[Message]:
+def start(
+    objective: Objective, norm: float, fixed_rows: int, block: int, inbox: Inbox
+) -> Iterator[Message]:
     """Give a block's rows their random vectors."""
     settings, rows = objective.settings, inbox.one(ROWS)
     ids = inbox.one(MEMBERS).ids
-    vectors = start_vectors(ids, settings.seed, settings.rank, settings.lanes, START_NORM)
-    vectors[rows.tallies[:, WEIGHT] == 0] = 0
+    vectors = start_vectors(ids, settings.seed, settings.rank, settings.lanes, norm)
+    weighted = rows.tallies[:, WEIGHT] > 0
+    vectors[~weighted] = 0
     yield from _send(objective, rows, vectors)
-    yield report(Sums(_gramian(objective, vectors)))
-
-
-def _gramian(objective: Objective, vectors: NDArray) -> NDArray | None:
-    return vectors.T @ vectors if objective.gramian_weight else None
+    supports = objective.supports(rows.tallies, fixed_rows) * weighted
+    yield report(Sums(Moments.of(vectors, supports, settings.lanes, plain=settings.implicit)))
 
 
 def _send(objective: Objective, rows: Rows, solved: NDArray) -> Iterator[Message]:

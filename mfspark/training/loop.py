@@ -5,17 +5,17 @@ import math
 import operator
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from mfspark.blocks.census import Census
 from mfspark.blocks.chunks import CHUNK
 from mfspark.blocks.cutting import (
     MEMBERS,
     RATINGS,
     ROWS,
     TILE,
-    Census,
     Layout,
     cut_items,
     cut_users,
@@ -26,6 +26,7 @@ from mfspark.settings import ALSSettings
 from mfspark.tables import Iteration
 from mfspark.training.half_step import OWN, PARTS, VECTORS, HalfStep, Sums, start
 from mfspark.training.objective import Objective
+from mfspark.training.regularisation import ITEMS, USERS, FixedPenalty, LearnedPenalty
 
 
 @dataclass(frozen=True)
@@ -68,56 +69,101 @@ def cut(engine: Engine, chunks: Mail, layout: Layout, settings: ALSSettings) -> 
 def train(
     engine: Engine, blocks: Cut, settings: ALSSettings, observe: Callable[[Iteration], None]
 ) -> Trained:
-    census = blocks.user_census
-    if not census.weight:
-        raise InputError("Every row has weight 0, so there is nothing to learn. Check weight_col.")
-    objective = Objective(settings, census.total / census.weight, (census.lowest, census.highest))
-    user_count, item_count = census.trained, blocks.item_census.trained
-
-    def half_step(side: Mail, fixed: Mail, previous: Mail | None, last: bool = False) -> Mail:
-        exact = last or settings.solver == "exact"
-        own = [] if exact or previous is None else [previous.only(OWN)]
-        fixed_rows = item_count if side is blocks.users else user_count
-        step = HalfStep(objective, total(fixed).gramian, fixed_rows, exact, bool(own), last)
-        return engine.run(step, side.only(ROWS, RATINGS), *own, fixed.only(VECTORS, PARTS))
-
+    sweeps = _Sweeps(engine, blocks, settings)
     log: list[Iteration] = []
-    users = engine.run(partial(start, objective), blocks.users.only(ROWS, MEMBERS))
-    items: Mail | None = None
-    best, kept = users, 0
-    pairs = objective.gramian_weight * user_count * item_count
+    best = current = sweeps.start()
     for number in range(1, settings.iterations + 1):
-        started, old_users, old_items, old_best = time.perf_counter(), users, items, best
-        items = half_step(blocks.items, old_users, old_items)
-        users = half_step(
-            blocks.users, items, old_users if log else None, last=number == settings.iterations
-        )
-        log.append(_measure(number, total(users), total(items), pairs, started))
-        observe(log[-1])
+        previous, earlier_best = current, best
+        current, entry = sweeps.sweep(previous, last=number == settings.iterations)
+        log.append(entry)
+        observe(entry)
         if not settings.patience or number == _best_iteration(log):
-            best, kept = items, number
-        for mail in {id(mail): mail for mail in (old_users, old_items, old_best)}.values():
-            if mail is not None and mail is not best:
-                engine.release(mail)
-        if _should_stop(log, kept, settings):
+            best = current
+        engine.release(previous.users)
+        for state in {state.number: state for state in (previous, earlier_best)}.values():
+            if state.items is not None and state is not best:
+                engine.release(state.items)
+        if _should_stop(log, best.number, settings):
             break
-    if kept != settings.iterations:
+    assert best.items is not None
+    assert best.user_step is not None
+    users = current.users
+    if best.number != settings.iterations:
         engine.release(users)
-        users = half_step(blocks.users, best, None, last=True)
-    return Trained(objective, users, best, log, kept)
+        exact = replace(best.user_step, warm=False, last=True)
+        users = sweeps.run(exact, blocks.users, best.items, None)
+    return Trained(sweeps.objective, users, best.items, log, best.number)
 
 
-def _measure(number: int, users: Sums, items: Sums, pairs: float, started: float) -> Iteration:
-    held_out = None
-    if users.held_out_weight:
-        held_out = math.sqrt(users.held_out_squares / users.held_out_weight)
-    return Iteration(
-        iteration=number,
-        objective=max(float(users.loss + items.penalty), 0.0),
-        rmse=math.sqrt(max(users.loss - users.penalty, 0) / (users.weight + pairs)),
-        validation_rmse=held_out,
-        seconds=time.perf_counter() - started,
-    )
+@dataclass(frozen=True)
+class _State:
+    """Both sides' vectors after an iteration, and the step that made the users'."""
+
+    number: int
+    users: Mail
+    items: Mail | None = None
+    user_step: HalfStep | None = None
+
+
+class _Sweeps:
+    def __init__(self, engine: Engine, blocks: Cut, settings: ALSSettings) -> None:
+        users, items = blocks.user_census, blocks.item_census
+        if not users.weight:
+            raise InputError(
+                "Every row has weight 0, so there is nothing to learn. Check weight_col."
+            )
+        self.objective = Objective(
+            settings, users.total / users.weight, (users.lowest, users.highest)
+        )
+        self._engine, self._blocks = engine, blocks
+        self._rows = {USERS: users.trained, ITEMS: items.trained}
+        learned = settings.reg == "auto"
+        self._penalty = (
+            LearnedPenalty(self.objective, users, items)
+            if learned
+            else FixedPenalty(self.objective)
+        )
+
+    def start(self) -> _State:
+        function = partial(start, self.objective, self._penalty.start_norm, self._rows[ITEMS])
+        users = self._engine.run(function, self._blocks.users.only(ROWS, MEMBERS))
+        self._penalty.moments[USERS] = total(users).moments
+        return _State(0, users)
+
+    def sweep(self, state: _State, last: bool) -> tuple[_State, Iteration]:
+        started = time.perf_counter()
+        warm = state.number > 0 and self.objective.settings.solver == "cg"
+        _, items, item_penalty = self._half_step(ITEMS, state.users, state.items, warm, False)
+        step, users, user_penalty = self._half_step(
+            USERS, items, state.users, warm and not last, last
+        )
+
+        sums: Sums = total(users)
+        squared_error = max(float(sums.loss - user_penalty), 0.0)
+        objective = self._penalty.finish_iteration(squared_error, user_penalty + item_penalty)
+        every_pair = self.objective.gramian_weight * self._rows[USERS] * self._rows[ITEMS]
+        rmse = math.sqrt(squared_error / (sums.weight + every_pair))
+        held_out = None
+        if sums.held_out_weight:
+            held_out = math.sqrt(sums.held_out_squares / sums.held_out_weight)
+        entry = Iteration(
+            state.number + 1, objective, rmse, held_out, time.perf_counter() - started
+        )
+        return _State(entry.iteration, users, items, step), entry
+
+    def run(self, step: HalfStep, side: Mail, fixed: Mail, previous: Mail | None) -> Mail:
+        own = [previous.only(OWN)] if previous and step.warm else []
+        return self._engine.run(step, side.only(ROWS, RATINGS), *own, fixed.only(VECTORS, PARTS))
+
+    def _half_step(
+        self, side: int, fixed: Mail, previous: Mail | None, warm: bool, last: bool
+    ) -> tuple[HalfStep, Mail, float]:
+        """The step, what it sent, and the solved side's penalty."""
+        step = HalfStep(self.objective, self._penalty.guide(side), self._rows[1 - side], warm, last)
+        ratings = self._blocks.users if side == USERS else self._blocks.items
+        solved = self.run(step, ratings, fixed, previous)
+        moments = self._penalty.moments[side] = total(solved).moments
+        return step, solved, step.guide.penalty(moments)
 
 
 def _best_iteration(log: list[Iteration]) -> int:

@@ -49,16 +49,18 @@ class Objective:
         weight = extra + (settings.unobserved_weight is None)
         return np.stack([extra, weight, (values > 0) & (weights > 0)], axis=1).astype(np.float32)
 
-    def strengths(self, tallies: NDArray, other_rows: int) -> NDArray[np.float32]:
-        """Each row's λ."""
+    def supports(self, tallies: NDArray, other_rows: int) -> NDArray[np.float32]:
+        """What each row's regularisation is scaled by."""
         settings = self.settings
         support = tallies[:, LIKED if settings.implicit else WEIGHT]
+        if settings.reg == "auto":
+            return support.copy()
         if settings.reg_scaling == "none":
             support = np.ones_like(support)
         elif settings.reg_scaling == "frequency":
             support = (support + self.gramian_weight * other_rows) ** settings.reg_exponent
         # A row without support has the solution 0 whatever its λ, as long as there is one.
-        return (np.where(support > 0, support, 1) * settings.reg).astype(np.float32)
+        return np.where(support > 0, support, 1).astype(np.float32)
 
     def errors(self, scores: NDArray, offsets: NDArray | float, values: NDArray) -> NDArray:
         """Prediction less truth, for held-out ratings."""

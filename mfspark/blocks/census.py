@@ -1,0 +1,48 @@
+"""Exact totals over the ratings, taken after duplicates are merged."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mfspark.blocks.ratings import COUNT, WEIGHT
+from mfspark.blocks.values import Values
+from mfspark.kernels.entries import totals
+
+
+@dataclass(frozen=True)
+class Census:
+    rows: int  # including those that only held-out ratings name
+    trained: int  # rows with a rating
+    weighted: int  # rows with a rating that carries weight
+    # Only user blocks count the rest.
+    ratings: int = 0
+    weight: float = 0.0
+    total: float = 0.0  # Σ weight·value
+    squares: float = 0.0  # Σ weight·value²
+    lowest: float = np.inf
+    highest: float = -np.inf
+
+    @staticmethod
+    def of(tallies: NDArray, coded: Values | None = None) -> "Census":
+        rows = Census(
+            len(tallies), *(int(np.count_nonzero(tallies[:, c])) for c in (COUNT, WEIGHT))
+        )
+        if coded is None:
+            return rows
+        codes, values, weights = coded.table()
+        weights = totals(codes, len(values)) * weights.astype(np.float64)
+        return replace(
+            rows,
+            ratings=len(codes),
+            weight=float(weights.sum()),
+            total=float(weights @ values),
+            squares=float((weights * values) @ values),
+            lowest=float(values.min(where=weights > 0, initial=np.inf)),
+            highest=float(values.max(where=weights > 0, initial=-np.inf)),
+        )
+
+    def __add__(self, other: "Census") -> "Census":
+        sums = {name: own + getattr(other, name) for name, own in vars(self).items()}
+        lowest, highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        return Census(**sums | {"lowest": lowest, "highest": highest})

@@ -1,0 +1,136 @@
+"""A row's penalty is base + support·slope, for each lane. The driver sets both from sums.
+
+With a fixed λ, base is 0 and slope is λ. With reg="auto" they are learned by variational EM. Each
+unknown then has a Gaussian posterior, whose variance is taken from its row's weight n alone, as
+noise / (base + n·curvature), so that learning needs only sums and adds no traffic:
+
+    base = noise / prior variance        slope = the neighbours' mean posterior variance
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mfspark.blocks.census import Census
+from mfspark.training.moments import Moments, balancing_turns
+from mfspark.training.objective import Objective
+
+USERS, ITEMS = SIDES = 0, 1
+FLOOR = 1e-7  # of the ratings' variance: float32 cannot tell less noise than this
+
+
+@dataclass(frozen=True)
+class Guide:
+    """What the driver tells one half-step's blocks."""
+
+    base: NDArray
+    slope: NDArray
+    curvature: NDArray  # a neighbour's mean square in each lane
+    gramian: NDArray | None  # of the fixed side, if the objective uses it
+    fixed_turn: NDArray | None  # to apply to the vectors that arrive
+    own_turn: NDArray | None  # and to the rows' last vectors
+    noise: float | None = None
+
+    def moments(self, solved: NDArray, supports: NDArray) -> Moments:
+        plain = self.noise is not None or self.gramian is not None
+        moments = Moments.of(solved, supports, len(self.base), plain)
+        if self.noise is None:
+            return moments
+        # Weights that agree to three digits share a variance, which keeps this table small.
+        logs, counts = np.unique(np.log(supports[supports > 0]).round(3), return_counts=True)
+        levels = np.exp(logs.astype(np.float64))
+        variances = self.noise / (self.base + levels[:, None] * self.curvature)
+        return replace(
+            moments,
+            variance=counts @ variances,
+            weighted_variance=counts * levels @ variances,
+            log_variance=float(counts @ np.log(variances).sum(axis=1)),
+        )
+
+    def penalty(self, moments: Moments) -> float:
+        squares = np.diag(moments.gramian), np.diag(moments.weighted_gramian)
+        return float(self.base @ squares[0] + self.slope @ squares[1])
+
+
+class FixedPenalty:
+    start_norm = 0.3
+
+    def __init__(self, objective: Objective) -> None:
+        self.moments: dict[int, Moments] = {}  # each side's latest, set by the loop
+        self._objective, self._rank = objective, objective.settings.rank
+        self._turns: dict[int, NDArray] = {}
+
+    def guide(self, side: int) -> Guide:
+        fixed, reg = self.moments[1 - side], self._objective.settings.reg
+        curvature = np.diag(fixed.weighted_gramian) / (fixed.support or 1)
+        curvature[self._rank :] = 1  # a bias's partner
+        return Guide(
+            base=np.zeros_like(curvature),
+            slope=np.full_like(curvature, 0 if reg == "auto" else reg),
+            curvature=curvature,
+            gramian=fixed.gramian if self._objective.gramian_weight else None,
+            fixed_turn=self._turns.get(USERS) if side == ITEMS else None,
+            own_turn=self._turns.get(side),
+        )
+
+    def finish_iteration(self, squared_error: float, penalty: float) -> float:
+        """Prepare the next iteration, and return this one's objective."""
+        self._balance([self.moments[side].weighted_gramian for side in SIDES])
+        return squared_error + penalty
+
+    def _balance(self, second_moments: list[NDArray]) -> None:
+        self._turns = dict(zip(SIDES, balancing_turns(*second_moments, self._rank), strict=True))
+        self.moments = {side: self.moments[side].turned(self._turns[side]) for side in SIDES}
+
+
+class LearnedPenalty(FixedPenalty):
+    """The first iteration only leaves the random start, and teaches nothing."""
+
+    def __init__(self, objective: Objective, users: Census, items: Census) -> None:
+        super().__init__(objective)
+        self._rows = {USERS: users.weighted, ITEMS: items.weighted}
+        self._ratings, self._weight, self._iterations = users.ratings, users.weight, 0
+        mean_square = users.squares / users.weight
+        spread = max(mean_square - objective.centre**2, FLOOR * mean_square) or 1.0
+        self._noise = spread * users.weight / users.ratings
+        self._least_noise = FLOOR * self._noise
+        variance = np.full(objective.settings.lanes, spread / 5)
+        variance[: self._rank] = 0.5 * np.sqrt(spread / self._rank)
+        self._variances = {USERS: variance, ITEMS: variance}
+        self.start_norm = float(np.sqrt(variance[: self._rank].sum()))
+
+    def guide(self, side: int) -> Guide:
+        guide = super().guide(side)
+        slope = self.moments[1 - side].weighted_variance / self._weight
+        slope[self._rank :] = 0
+        if self._iterations < (2 if side == ITEMS else 1):  # it would be the start's variance
+            slope[:] = 0
+        base, curvature = self._noise / self._variances[side], guide.curvature + slope
+        return replace(guide, base=base, slope=slope, curvature=curvature, noise=self._noise)
+
+    def finish_iteration(self, squared_error: float, penalty: float) -> float:
+        """The objective is the variational bound, as the squared error that is as unlikely."""
+        noise = max((squared_error + self._doubt()) / self._ratings, self._least_noise)
+        second, complexity = [], 0.0
+        for side in SIDES:
+            moments, rows = self.moments[side], self._rows[side]
+            second.append((moments.gramian + np.diag(moments.variance)) / rows)
+            complexity += rows * np.log(np.diag(second[side])).sum() - moments.log_variance
+        if self._iterations:
+            self._noise = noise
+            self._balance(second)
+            self._variances = {s: np.diag(t.T @ second[s] @ t) for s, t in self._turns.items()}
+        self._iterations += 1
+        return float(self._ratings * noise * np.exp(complexity / self._ratings))
+
+    def _doubt(self) -> float:
+        """What the posterior variances add to the expected squared error."""
+        user, item = (self.moments[side] for side in SIDES)
+        products = (
+            np.diag(user.weighted_gramian) * item.weighted_variance
+            + np.diag(item.weighted_gramian) * user.weighted_variance
+            + user.weighted_variance * item.weighted_variance
+        )
+        biases = (user.weighted_variance + item.weighted_variance)[self._rank :]
+        return products[: self._rank].sum() / self._weight + biases.sum()

@@ -1,0 +1,96 @@
+"""Commands in the shared session, and as real processes."""
+
+import re
+import sys
+
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+from chispa import assert_df_equality
+
+import mfspark
+from mfspark.cli import main
+from tests.support import run, spark_submit
+
+
+@pytest.fixture
+def csv(tmp_path, table):
+    pyarrow.csv.write_csv(table.rename_columns(["who", "what", "stars"]), tmp_path / "ratings.csv")
+    return ["--input", tmp_path / "ratings.csv", "--user-col", "who", "--item-col", "what"]
+
+
+def command(*arguments):
+    main(list(map(str, arguments)))
+
+
+def test_each_command_gives_what_python_gives(spark, tmp_path, csv, capsys):
+    def assert_writes(expected, *arguments):
+        output = tmp_path / f"out{len(list(tmp_path.iterdir()))}"
+        command(*arguments, "--model", tmp_path / "model", "--output", output)
+        found = spark.read.parquet(str(output))
+        assert_df_equality(found, expected, ignore_row_order=True, ignore_nullable=True)
+
+    settings = "--rank", 3, "--reg", 0.1, "--format", "parquet", "--validation", csv[1]
+    command("train", *csv, "--model", tmp_path / "model", *settings)
+    model = mfspark.load(spark, tmp_path / "model")
+    assert capsys.readouterr().out.strip() == model.version
+    assert model.info.log[-1].validation_rmse < 1.2
+
+    (tmp_path / "ids.txt").write_text("3\n4\n")
+    (tmp_path / "pairs.txt").write_text("user,item\n3,1\n3,2\n")
+    ids = spark.createDataFrame([("3",), ("4",)], "id string")
+    pairs = spark.createDataFrame([("3", "1"), ("3", "2")], "user string, item string")
+    some = "--users", tmp_path / "ids.txt", "--exclude", tmp_path / "pairs.txt", "--no-exclude-seen"
+    assert_writes(
+        model.recommend(29, users=ids, exclude=pairs, exclude_seen=False),
+        "recommend",
+        "-k",
+        29,
+        *some,
+    )
+    assert_writes(model.recommend_users(2), "recommend", "-k", 2, "--per", "item")
+    assert_writes(
+        model.similar_items(2, items=ids), "similar", "-k", 2, "--items", tmp_path / "ids.txt"
+    )
+    assert_writes(model.predict(pairs), "predict", "--input", tmp_path / "pairs.txt")
+
+
+def test_a_taken_location_is_refused_before_training(spark, tmp_path, csv, capsys):
+    with pytest.raises(SystemExit, match="not an mfspark model"):
+        command("train", *csv, "--model", tmp_path)
+    assert "iteration" not in capsys.readouterr().err
+
+
+def test_the_demo_recommends_the_listener_s_genres(spark, tmp_path, capsys):
+    command("demo", "--output", tmp_path)
+    played, recommended = (
+        set(re.findall(r"(\w+)-\d{3}\b", part))
+        for part in capsys.readouterr().out.split("recommendations")
+    )
+    assert recommended
+    assert recommended <= played
+    assert (tmp_path / "model/user_factors/_delta_log").is_dir()
+
+
+def test_spark_submit_trains_and_the_embedded_session_recommends(tmp_path, csv):
+    job = "--model", tmp_path / "model"
+    spark_submit("--master", "local[2]", "jobs/train.py", *csv, *job, "--format", "parquet")
+    run(sys.executable, "-m", "mfspark", "recommend", *job, "-k", 2, "--output", tmp_path / "top")
+    assert len(pq.read_table(tmp_path / "top")) == 80
+
+
+@pytest.mark.parametrize(
+    ("prelude", "environment", "model", "message"),
+    [
+        ("", {"JAVA_HOME": "/nowhere"}, "m", "Java 17 or newer"),
+        ("sys.modules['pyspark'] = None", {}, "m", "pip install '.[spark]'"),
+        ("", {}, "ml.films", "keeps no catalog"),
+    ],
+)
+def test_set_up_faults_say_what_to_do(prelude, environment, model, message):
+    code = f"import sys\n{prelude}\nfrom mfspark.cli import main; main()"
+    arguments = [sys.executable, "-c", code, "train", "--input", "x", "--model", model]
+    done = run(*arguments, check=False, **environment)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr

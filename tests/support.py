@@ -1,0 +1,124 @@
+"""Small data sets, and training without a JVM."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyspark
+
+from mfspark.blocks.chunks import pack
+from mfspark.blocks.cutting import Layout
+from mfspark.engines.memory import MemoryEngine
+from mfspark.settings import ALSSettings
+from mfspark.training import loop
+from mfspark.training.export import export
+
+ROOT = Path(__file__).parents[1]
+SPARK_ENVIRONMENT = {
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "PYSPARK_PYTHON": sys.executable,
+    "SPARK_HOME": str(Path(pyspark.__file__).parent),
+}
+
+
+def random_ratings(users=30, items=20, count=250, seed=0, values=(1, 2, 3, 4, 5), weights=False):
+    """Distinct pairs, in the columns that training reads."""
+    random = np.random.default_rng(seed)
+    user, item = np.divmod(random.choice(users * items, count, replace=False), items)
+    columns = {"user": user, "item": item, "value": random.choice(values, count).astype(float)}
+    if weights:
+        columns["weight"] = random.uniform(0.2, 3, count).astype(np.float32)
+    return pa.table(columns)
+
+
+def planted(rank=3, noise=0.0, users=120, items=80, count=4000):
+    random = np.random.default_rng(1)
+    table = random_ratings(users, items, count)
+    user, item = table["user"].to_numpy(), table["item"].to_numpy()
+    truth = random.normal(size=(users, rank)) @ random.normal(size=(rank, items))
+    truth += 3 + random.normal(size=(users, 1)) + random.normal(size=items)
+    return table.set_column(2, "value", pa.array(random.normal(truth[user, item], noise)))
+
+
+def table_of(rows, *more):
+    return pa.table(list(zip(*rows, strict=True)), names=["user", "item", "value", *more])
+
+
+def frame_of(spark, table):
+    return spark.createDataFrame(table).withColumnsRenamed({"user": "user_id", "item": "item_id"})
+
+
+@dataclass
+class Side:
+    ids: list
+    factors: np.ndarray
+    biases: np.ndarray
+
+    @staticmethod
+    def of(table):
+        table = (table if isinstance(table, pa.Table) else table.toArrow()).sort_by("id")
+        factors = np.array(table["factors"].to_pylist(), np.float64)
+        return Side(table["id"].to_pylist(), factors, table["bias"].to_numpy().astype(np.float64))
+
+    def assert_close(self, other, tolerance=2e-3):
+        assert self.ids == other.ids
+        np.testing.assert_allclose(self.factors, other.factors, atol=tolerance)
+        np.testing.assert_allclose(self.biases, other.biases, atol=tolerance)
+
+
+@dataclass
+class Fit:
+    users: Side
+    items: Side
+    settings: ALSSettings
+    log: list
+    kept: int
+    user_table: pa.Table
+    item_table: pa.Table
+
+    def history(self):
+        """(user, item, value) for each rating that was trained on."""
+        item = dict(zip(*self.item_table.select(["code", "id"]).to_pydict().values(), strict=True))
+        return sorted(
+            (row["id"], item[code], value)
+            for row in self.user_table.to_pylist()
+            for code, value in zip(row["items"], row["values"], strict=True)
+        )
+
+
+def fit_table(table, held_out=None, layout=None, engine=None, **settings):
+    settings = ALSSettings(**settings).resolved(has_times="time" in table.column_names)
+    layout, engine = layout or Layout(2, 2), engine or MemoryEngine(2)
+    parts = [(table[: len(table) // 2], False), (table[len(table) // 2 :], False)]
+    parts += [(held_out, True)] if held_out else []
+    chunks = MemoryEngine.post(
+        message
+        for part, flag in parts
+        for message in pack(part.to_batches(), layout.user_blocks, flag)
+    )
+    blocks = loop.cut(engine, chunks, layout, settings)
+    trained = loop.train(engine, blocks, settings, lambda _: None)
+    users, items = export(engine, blocks, trained, table["user"].type, table["item"].type)
+    return Fit(Side.of(users), Side.of(items), settings, trained.log, trained.kept, users, items)
+
+
+def run(*arguments, check=True, cwd=ROOT, **environment):
+    done = subprocess.run(
+        list(map(str, arguments)),
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert not check or done.returncode == 0, done.stdout + done.stderr[-5000:]
+    return done
+
+
+def spark_submit(*arguments, **options):
+    script = Path(pyspark.__file__).parent / "bin/spark-submit"
+    quiet = "--conf", "spark.ui.enabled=false"
+    return run(script, *quiet, *arguments, **SPARK_ENVIRONMENT | options)
