@@ -88,6 +88,7 @@ WORKLOADS = {
     workload.name: workload
     for workload in (
         Workload("small", 2_000, 500, 40),
+        Workload("medium", 20_000, 5_000, 140),
         Workload("large", 138_000, 27_000, 152),
         Workload("large-strings", 138_000, 27_000, 152, string_ids=True),
         Workload("sparse", 2_000_000, 500_000, 9.7),

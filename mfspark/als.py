@@ -1,6 +1,7 @@
 """The ALS estimator: from a DataFrame to a model."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,15 +16,15 @@ from mfspark.engines.cluster import ClusterEngine
 from mfspark.engines.memory import MemoryEngine
 from mfspark.engines.planning import Plan, Resources, Shape, choose
 from mfspark.engines.resources import survey_resources
-from mfspark.errors import SettingError
+from mfspark.errors import SettingError, SetupError
 from mfspark.model import Model
 from mfspark.settings import ALSSettings, Columns
-from mfspark.tables import Counts, Info, Tables
+from mfspark.tables import FACTOR_COLUMNS, HISTORY_COLUMNS, Counts, Info, Tables
 from mfspark.training import loop
 from mfspark.training.export import export
 from mfspark.training.progress import announce, watch
 
-ATTEMPTS = 3
+RESTARTS = 2
 _LOST_CHECKPOINT = "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND"
 
 
@@ -44,14 +45,22 @@ class ALS(ALSSettings):
         settings = ALSSettings(**dataclasses.asdict(self))  # workers need not import this module
         data = Interactions.prepare(ratings, validation, Columns(**columns), settings)
         with platform.tuned(ratings.sparkSession):
-            for _ in range(ATTEMPTS - 1):
-                try:
-                    return _fit(data)
-                except Exception as error:  # its class differs between classic Spark and Connect
-                    if _LOST_CHECKPOINT not in str(error):
-                        raise
-                    announce("Executors that held both copies of a block died; starting again.")
-            return _fit(data)
+            return _fit_with_restarts(data, RESTARTS)
+
+
+def _fit_with_restarts(data: Interactions, restarts: int) -> Model:
+    try:
+        return _fit(data)
+    except Exception as error:  # its class differs between classic Spark and Connect
+        if missing := re.search(r"ModuleNotFoundError: No module named '(\w+)", str(error)):
+            raise SetupError(
+                f"Spark's Python workers cannot import {missing[1]}. Install mfspark on every "
+                "executor, and point PYSPARK_PYTHON at that Python before Spark starts."
+            ) from None
+        if not restarts or _LOST_CHECKPOINT not in str(error):
+            raise
+    announce("Executors that held both copies of a block died; starting again.")
+    return _fit_with_restarts(data, restarts - 1)
 
 
 def _fit(data: Interactions) -> Model:
@@ -135,8 +144,11 @@ def _describe(
 
 
 def _tables(data: Interactions, users: Any, items: Any, info: Info) -> Tables:
+    """From the exported tables, which are DataFrames or, from the memory engine, Arrow tables."""
+    parts = [(users.select(FACTOR_COLUMNS), "user"), (items, "item")]
+    if data.settings.keep_history:
+        parts.append((users.select(HISTORY_COLUMNS), "user"))
     if info.engine == "memory":
-        users, items = (platform.upload(data.training.sparkSession, t) for t in (users, items))
-    users, items = data.with_original_ids(users, items)
-    history = users.select("id", "items", "values") if data.settings.keep_history else None
-    return Tables(users.drop("items", "values"), items, history, info)
+        parts = [(platform.upload(data.training.sparkSession, rows), side) for rows, side in parts]
+    users, items, *history = (data.with_original_ids(rows, side) for rows, side in parts)
+    return Tables(users, items, next(iter(history), None), info)

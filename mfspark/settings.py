@@ -147,7 +147,7 @@ class ALSSettings(Settings):
     seed: int = setting(0, "of the start vectors", least=0, most=2**63 - 1)
     engine: str = setting("auto", "where blocks are solved", choices=("auto", "cluster", "memory"))
     blocks: int | None = setting(None, "blocks of users and of items", least=1, most=20_000)
-    worker_memory_mb: int = setting(1024, "what one Python worker may use", least=400)
+    worker_memory_mb: int = setting(1024, "what one Python worker may use", least=512)
     progress: bool = setting(True, "show a progress bar or log lines")
 
     def __post_init__(self) -> None:

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+FACTOR_COLUMNS = ["id", "factors", "bias", "popularity"]
+HISTORY_COLUMNS = ["id", "items", "values"]
+
 
 @dataclass(frozen=True)
 class Iteration:
@@ -66,7 +69,7 @@ class Info:
 
 @dataclass(frozen=True)
 class Tables:
-    user_factors: "DataFrame"  # id, factors, bias, popularity
-    item_factors: "DataFrame"  # the same, and code
+    user_factors: "DataFrame"
+    item_factors: "DataFrame"  # with a column `code` too
     history: "DataFrame | None"  # a user's id, their items' codes, their values
     info: Info

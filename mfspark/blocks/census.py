@@ -45,4 +45,4 @@ class Census:
     def __add__(self, other: "Census") -> "Census":
         sums = {name: own + getattr(other, name) for name, own in vars(self).items()}
         lowest, highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
-        return Census(**sums | {"lowest": lowest, "highest": highest})
+        return replace(Census(**sums), lowest=lowest, highest=highest)

@@ -11,7 +11,7 @@ from mfspark.blocks.ids import compact, index_type
 from mfspark.blocks.values import Values
 from mfspark.kernels.entries import group, row_sums
 
-BATCH_ENTRIES = 1 << 15  # small enough for a batch's coefficients to stay in cache
+BATCH_ENTRIES = 1 << 17  # small enough for a batch's coefficients to stay in cache
 COUNT, WEIGHT, LIKED = range(3)  # the columns of `Ratings.tallies`
 
 

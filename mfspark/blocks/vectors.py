@@ -26,9 +26,6 @@ class Vectors:
         copy_rows(self.matrix, rows, target)
         return target
 
-    def padded(self) -> NDArray[np.float32]:
-        return self.copy_into(aligned_zeros(self._count(), padded(self.lanes)))
-
     def _count(self) -> int:
         return len(self.matrix if self.rows is None else self.rows)
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -36,7 +37,7 @@ def embedded_session(delta: bool = True, settings: dict[str, str] | None = None)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     cores = usable_cores()
-    defaults = {
+    defaults: dict[str, Any] = {
         "spark.master": f"local[{cores}]",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": f"{max(1024, free_memory() // 3 >> 20)}m",

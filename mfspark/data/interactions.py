@@ -55,9 +55,8 @@ class Interactions:
     def arrow_id_types(self) -> list[pa.DataType]:
         return [to_arrow_type(type_of(self.training, side)) for side in SIDES]
 
-    def with_original_ids(self, *tables: DataFrame) -> list[DataFrame]:
-        pairs = zip(tables, self.id_types, strict=True)
-        return [table.withColumn("id", F.col("id").cast(kind)) for table, kind in pairs]
+    def with_original_ids(self, table: DataFrame, side: str) -> DataFrame:
+        return table.withColumn("id", F.col("id").cast(self.id_types[SIDES.index(side)]))
 
     def check(self, survey: Survey) -> None:
         """Stop on what the first pass over the data found."""

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pyspark.errors import IllegalArgumentException
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -38,7 +39,11 @@ def read_text(
     """All columns as text, and whether they have names; if not, they are "1", "2" and so on."""
     # Spark cuts lines at the byte \n, which is sound only in encodings that extend ASCII.
     wide = bool(re.match(r"utf-?(16|32)", source.encoding, re.IGNORECASE))
-    options = {"encoding": source.encoding, "multiLine": wide, "maxColumns": 100_000}
+    options: dict[str, Any] = {
+        "encoding": source.encoding,
+        "multiLine": wide,
+        "maxColumns": 100_000,
+    }
     try:
         sample = spark.read.options(**options, sep=_UNIT, quote="").schema("line string").csv(path)
         lines = [row.line for row in sample.limit(SAMPLE_LINES).collect() if row.line]

@@ -7,18 +7,19 @@ are partitioned alike, so a later step reads their union in place and ratings ne
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
 
 from mfspark.blocks.messages import REPORT, BlockFunction, Message
 from mfspark.engines import platform, tasks, wire
 from mfspark.engines.base import Mail, TableFunction
 
 Sender = Callable[[tasks.Batches], Iterable[Message]]
+_WIRE = from_arrow_schema(wire.SCHEMA)
 
 
 class ClusterEngine:
@@ -41,7 +42,8 @@ class ClusterEngine:
             self._map(frame, partial(tasks.send, sender, number, self.partitions))
             for number, (frame, sender) in enumerate(sources)
         ]
-        return self._hold(functools.reduce(DataFrame.union, sent))
+        with platform.unmeasured_batches(sent[0].sparkSession):
+            return self._hold(functools.reduce(DataFrame.union, sent))
 
     def forward(self, function: Callable[[Message], Iterable[Message]], mail: Mail) -> Mail:
         """Replace each message where it lies, and deliver the results."""
@@ -70,7 +72,7 @@ class ClusterEngine:
         self._held = [held for held in self._held if held is not mail.held]
         mail.held.free()
 
-    def _map(self, frame: DataFrame, task: Callable, schema: Any = wire.SCHEMA) -> DataFrame:
+    def _map(self, frame: DataFrame, task: Callable, schema: StructType = _WIRE) -> DataFrame:
         return frame.mapInArrow(tasks.in_worker(task), schema)
 
     def _by_block(self, frame: DataFrame) -> DataFrame:
@@ -85,14 +87,14 @@ class ClusterEngine:
         held = platform.checkpoint(sent, eager=False)
         self._held.append(held)
         rows = held.frame.where(f"topic = '{REPORT}'").collect()
-        pieces = pa.RecordBatch.from_pylist([row.asDict() for row in rows])
-        reports = wire.decode([pieces] if rows else [])
+        reports = wire.decode([pa.RecordBatch.from_pylist([r.asDict() for r in rows], wire.SCHEMA)])
         return Mail(held, dict(sorted((message.sender, message.body) for message in reports)))
 
 
 def _chosen(mail: Mail) -> DataFrame:
-    topic = F.col("topic")
-    return mail.held.frame.where(topic.isin(*mail.topics) if mail.topics else topic != REPORT)
+    """In SQL, because each call on a Column costs milliseconds, and a step makes many."""
+    listed = ", ".join(f"'{topic}'" for topic in mail.topics)
+    return mail.held.frame.where(f"topic IN ({listed})" if listed else f"topic != '{REPORT}'")
 
 
 def _forwarded(

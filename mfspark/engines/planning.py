@@ -12,7 +12,7 @@ from mfspark.kernels.simd import padded
 from mfspark.settings import ALSSettings
 
 MB = 1 << 20
-IDLE_WORKER_BYTES = 320 * MB  # Python with pyarrow, pandas, numba and the compiled kernels
+IDLE_WORKER_BYTES = 350 * MB  # Python with pyarrow, pandas, numba and the compiled kernels
 CUTTING_BYTES = 30  # for each rating of a user block, besides three copies of its value
 SMALLEST_BLOCK = 250_000  # ratings; below this a further block costs more than it saves
 MOST_BLOCKS = 20_000
@@ -48,8 +48,15 @@ class Shape:
     def traffic(self, layout: Layout) -> float:
         """Bytes shuffled in one iteration: routed vectors, and each row's own warm start."""
         routed = layout.user_blocks * self.neighbours(self.items, layout.user_blocks)
+        twins = (
+            min(layout.user_blocks, layout.item_blocks) / layout.user_blocks / layout.item_blocks
+        )
         routed += layout.item_blocks * self.neighbours(self.users, layout.item_blocks)
-        return 4 * self.width * (routed + self.users + self.items)
+        return 4 * self.width * (routed * (1 - twins) + self.users + self.items)
+
+    def cutting_traffic(self) -> float:
+        """Bytes shuffled once: chunks, user blocks, tiles and item blocks."""
+        return self.ratings * (16 + 4 * self.entry_bytes)
 
     def user_block_bytes(self, blocks: int) -> float:
         cutting = self.ratings / blocks * (CUTTING_BYTES + 3 * self.entry_bytes)
@@ -62,7 +69,7 @@ class Shape:
     def _block_bytes(self, rows: int, others: int, blocks: int, cutting: float) -> float:
         own, neighbours = rows / blocks, self.neighbours(others, blocks)
         solving = self.ratings / blocks * (4 + self.entry_bytes)
-        solving += 4 * self.width * (1.25 * neighbours + 3 * own)
+        solving += 4 * self.width * (1.25 * neighbours + 3.5 * own)
         return max(solving, cutting + (own + neighbours) * (3 * self.id_bytes + 40))
 
 

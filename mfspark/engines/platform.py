@@ -11,13 +11,15 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+UPLOAD_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 # Speed-ups only: a platform that refuses them gives the same results.
 TUNING = {
     # Adaptive plans forget how a checkpoint is partitioned, so ratings would be shuffled again.
     "spark.sql.adaptive.enabled": "false",
     # Small batches come from the JVM's buffer pool; large ones are mapped afresh each time.
-    "spark.sql.execution.arrow.maxBytesPerBatch": str(1 << 20),
-    "spark.sql.execution.arrow.maxRecordsPerBatch": str(1 << 16),
+    _BATCH_BYTES: str(1 << 20),
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",
     # Rows uploaded from the driver would otherwise be copied into every query plan.
     "spark.sql.execution.arrow.localRelationThreshold": "0",
 }
@@ -79,6 +81,19 @@ def tuned(spark: SparkSession) -> Iterator[None]:
                         spark.conf.set(key, before)
 
 
+@contextlib.contextmanager
+def unmeasured_batches(spark: SparkSession) -> Iterator[None]:
+    """Within `tuned`, for narrow rows: Spark measures a batch after each row unless the limit is
+    exactly 2³¹ − 1, and that takes longer than writing the row."""
+    with contextlib.suppress(PySparkException):
+        spark.conf.set(_BATCH_BYTES, str(2**31 - 1))
+    try:
+        yield
+    finally:
+        with contextlib.suppress(PySparkException):
+            spark.conf.set(_BATCH_BYTES, TUNING[_BATCH_BYTES])
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """A DataFrame cut from its lineage and held by the executors."""
@@ -107,5 +122,7 @@ def checkpoint(frame: DataFrame, eager: bool) -> Checkpoint:
 
 
 def upload(spark: SparkSession, table: pa.Table) -> DataFrame:
-    """A DataFrame of the table's rows, held by the executors."""
-    return checkpoint(spark.createDataFrame(table), eager=True).frame
+    """A DataFrame of the table's rows, held by the driver's JVM. Each batch becomes a task."""
+    rows = max(1, len(table) * UPLOAD_BATCH_BYTES // table.nbytes)
+    batches = [table.slice(first, rows).combine_chunks() for first in range(0, len(table), rows)]
+    return spark.createDataFrame(pa.concat_tables(batches)).coalesce(core_count(spark))

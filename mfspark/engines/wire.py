@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 from mfspark.blocks.messages import Message
 
-SCHEMA = "key int, topic string, label binary, data binary"
+SCHEMA = pa.schema(
+    {"key": pa.int32(), "topic": pa.string(), "label": pa.binary(), "data": pa.binary()}
+)
 PIECE_BYTES = 128 << 10  # 10,000 of them, Spark's default batch, stay below Arrow's 2 GiB
 PIECES_IN_BATCH = 8
 # to, sender, serial number, bytes in the message, buffer, bytes in the buffer, offset
@@ -34,13 +36,13 @@ def encode(messages: Iterable[Message], sender: int, partitions: int) -> Iterato
                 head = message.to, sender, serial, total, number, buffer.size
                 bounds = pa.py_buffer((np.array([*offsets, stop]) - first).astype(np.int32))
                 data = [None, bounds, buffer.slice(first, stop - first)]
-                columns = {
-                    "key": pa.array([keys[message.to % partitions]] * len(offsets), pa.int32()),
-                    "topic": pa.array([message.topic] * len(offsets), pa.string()),
-                    "label": pa.array([_LABEL.pack(*head, at) for at in offsets], pa.binary()),
-                    "data": pa.Array.from_buffers(pa.binary(), len(offsets), data),
-                }
-                yield pa.RecordBatch.from_pydict(columns)
+                columns = [
+                    [keys[message.to % partitions]] * len(offsets),
+                    [message.topic] * len(offsets),
+                    [_LABEL.pack(*head, offset) for offset in offsets],
+                    pa.Array.from_buffers(pa.binary(), len(offsets), data),
+                ]
+                yield pa.record_batch(columns, schema=SCHEMA)
 
 
 def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[Message]:

@@ -36,7 +36,7 @@ def workspace(width: int) -> tuple[NDArray, ...]:
 
 @helper
 def _add_products(
-    matrix: NDArray, top: int, left: NDArray, right: NDArray, depth: int, sign: float
+    matrix: NDArray, top: int, left: NDArray, right: NDArray, depth: int, sign: np.float32
 ) -> None:
     """One band of tiles of matrix += sign·leftᵀ·right, over the first `depth` rows of both."""
     for column in range(top - top % LANES, matrix.shape[1], LANES):
@@ -48,7 +48,7 @@ def _add_products(
 
 @helper
 def _accumulate(
-    begin: int,
+    begin: int | np.int64,
     end: int,
     columns: NDArray,
     a: NDArray,

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mfspark.kernels.jit import kernel
 from mfspark.kernels.simd import LANES, axpy, divide, dot, load, multiply, prefetch, store
 
-LOOK_AHEAD = np.uint64(12)  # neighbours between a prefetch and its use
+LOOK_AHEAD = np.uint64(16)  # neighbours between a prefetch and its use
 CACHE_BYTES = 1 << 19  # a longer row has left the core's cache before its next pass
 SETTLED = np.float32(1e-12)  # a squared residual that has fallen this far is rounding noise
 

@@ -116,7 +116,8 @@ class Ranker:
         if not here.all():
             query, candidate = query[here], candidate[here]
         candidate = candidate.view(np.uint32)
-        return group(query.view(np.uint32), len(queries), candidate, candidate)[:2]
+        starts, excluded, _ = group(query.view(np.uint32), len(queries), candidate, candidate)
+        return starts, excluded
 
 
 def _places(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> NDArray[np.int32]:

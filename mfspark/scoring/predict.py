@@ -1,6 +1,6 @@
 """Scores for given pairs, as two joins and a dot product in Spark SQL."""
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from mfspark.data.columns import column
@@ -26,7 +26,10 @@ def predict(
     joined = _join(joined, names["item"], tables.item_factors, _ITEM, info.counts.items * rank)
 
     user, item = F.col(_USER), F.col(_ITEM)
-    known, product = user.isNotNull() & item.isNotNull(), F.expr(_dot(0, rank))
+    known, product = (
+        user.isNotNull() & item.isNotNull(),
+        _dot(pairs.sparkSession, user["factors"], item["factors"]),
+    )
     if info.implicit:
         score = F.when(known, product).otherwise(_or_zero(item["popularity"]))
     else:
@@ -46,12 +49,11 @@ def _join(pairs: DataFrame, name: str, factors: DataFrame, alias: str, numbers: 
     return pairs.join(rows, column(name).cast(kind) == F.col(alias)["id"].cast(kind), "left")
 
 
-def _dot(first: int, stop: int) -> str:
-    """Written out, since Spark compiles this but only interprets zip_with and aggregate."""
-    if stop - first == 1:
-        return f"{_USER}.factors[{first}] * {_ITEM}.factors[{first}]"
-    middle = (first + stop) // 2
-    return f"({_dot(first, middle)} + {_dot(middle, stop)})"
+def _dot(spark: SparkSession, left: Column, right: Column) -> Column:
+    """Never write the sum out term by term: the JVM refuses to compile so long a method."""
+    if spark.catalog.functionExists("vector_inner_product"):  # Spark 4.2
+        return F.call_function("vector_inner_product", left, right)
+    return F.aggregate(F.zip_with(left, right, lambda x, y: x * y), F.lit(0.0), lambda s, x: s + x)
 
 
 def _or_zero(value: Column) -> Column:

@@ -15,8 +15,9 @@ from mfspark.blocks.ratings import COUNT, LIKED
 from mfspark.engines.base import Engine
 from mfspark.kernels.entries import take
 from mfspark.settings import ALSSettings
-from mfspark.training.half_step import OWN
+from mfspark.training.half_step import OWN, SHARED, own_vectors
 from mfspark.training.loop import Cut, Trained
+from mfspark.training.regularisation import ITEMS, USERS
 
 BATCH_NUMBERS = 1 << 18
 _FACTORS = [
@@ -37,13 +38,13 @@ def export(
     users = _Exporter(settings, blocks.item_census.trained, first_codes)
     items = replace(users, other_rows=blocks.user_census.trained)
 
-    inputs = [blocks.users.only(ROWS, MEMBERS), trained.users.only(OWN)]
+    inputs = [blocks.users.only(ROWS, MEMBERS), trained.users.only(OWN, SHARED[USERS])]
     fields = [("id", user_type), *_FACTORS]
     if settings.keep_history:
         inputs += [blocks.users.only(RATINGS), blocks.items.only(PLACES)]
         fields += _HISTORY
     item_schema = pa.schema([("id", item_type), *_FACTORS, ("code", pa.int32())])
-    item_inputs = blocks.items.only(ROWS, MEMBERS), trained.items.only(OWN)
+    item_inputs = blocks.items.only(ROWS, MEMBERS), trained.items.only(OWN, SHARED[ITEMS])
     return (
         engine.tabulate(users.user_rows, pa.schema(fields), *inputs),
         engine.tabulate(items.item_rows, item_schema, *item_inputs),
@@ -59,7 +60,7 @@ class _Exporter:
     first_codes: dict[int, int]
 
     def item_rows(self, block: int, inbox: Inbox) -> Iterator[pa.RecordBatch]:
-        members, tallies, vectors = self._receive(inbox)
+        members, tallies, vectors = self._receive(ITEMS, block, inbox)
         step = BATCH_NUMBERS // self.settings.rank
         for first in range(0, len(vectors), step):
             rows = slice(first, min(first + step, len(vectors)))
@@ -67,7 +68,7 @@ class _Exporter:
             yield self._batch(members.ids[rows], tallies[rows], vectors[rows], code=codes)
 
     def user_rows(self, block: int, inbox: Inbox) -> Iterator[pa.RecordBatch]:
-        members, tallies, vectors = self._receive(inbox)
+        members, tallies, vectors = self._receive(USERS, block, inbox)
         if not self.settings.keep_history:
             step = BATCH_NUMBERS // self.settings.rank
             for rows in (slice(first, first + step) for first in range(0, len(vectors), step)):
@@ -83,8 +84,9 @@ class _Exporter:
                 values=_lists(batch.starts, batch.values.decoded()[0]),
             )  # fmt: skip
 
-    def _receive(self, inbox: Inbox) -> tuple[Members, NDArray, NDArray]:
-        return inbox.one(MEMBERS), inbox.one(ROWS).tallies, inbox.one(OWN).matrix
+    def _receive(self, side: int, block: int, inbox: Inbox) -> tuple[Members, NDArray, NDArray]:
+        rows = inbox.one(ROWS)
+        return inbox.one(MEMBERS), rows.tallies, own_vectors(side, block, rows, inbox).matrix
 
     def _batch(
         self, ids: pa.Array, tallies: NDArray, vectors: NDArray, **more: Any

@@ -3,7 +3,7 @@
 import operator
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,12 @@ from mfspark.kernels.simd import aligned_zeros, padded
 from mfspark.training.equations import Neighbours, Part, Solver
 from mfspark.training.moments import Moments, turn_rows
 from mfspark.training.objective import Objective
-from mfspark.training.regularisation import Guide
+from mfspark.training.regularisation import USERS, Guide
 
-OWN, VECTORS, PARTS = "own", "vectors", "parts"
+VECTORS, PARTS, OWN = "vectors", "parts", "own"
+# A block's own vectors also serve its twin, the other side's block with the same number, so with
+# a twin they go under one of these topics, by side, together with the twin's route.
+SHARED = "shared users", "shared items"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Sums:
 @dataclass(frozen=True)
 class HalfStep:
     objective: Objective
+    side: int
     guide: Guide
     fixed_rows: int
     warm: bool  # whether the rows' last vectors arrive too
@@ -45,18 +49,21 @@ class HalfStep:
 
     def __call__(self, block: int, inbox: Inbox) -> Iterator[Message]:
         rows: Rows = inbox.one(ROWS)
-        solved, sums = self._solve(rows, inbox)
-        yield Message(block, OWN, Vectors(solved, self.objective.settings.lanes))
+        solved, sums = self._solve(block, rows, inbox)
+        yield _keep(self.objective, self.side, block, rows, solved)
         if not self.last:
-            yield from _send(self.objective, rows, solved)
+            yield from _send(self.objective, block, rows, solved)
         yield report(sums)
 
-    def _solve(self, rows: Rows, inbox: Inbox) -> tuple[NDArray, Sums]:
+    def _solve(self, block: int, rows: Rows, inbox: Inbox) -> tuple[NDArray, Sums]:
         supports = self.objective.supports(rows.tallies, self.fixed_rows)
         settings, (ratings, held_out) = self.objective.settings, inbox.one(RATINGS)
         width = padded(settings.lanes)
-        solved = inbox.one(OWN).padded() if self.warm else aligned_zeros(len(ratings), width)
-        fixed, parts = _receive_vectors(rows, inbox, width), _receive_parts(rows, inbox, width)
+        solved = aligned_zeros(len(ratings), width)
+        if self.warm:
+            own_vectors(self.side, block, rows, inbox).copy_into(solved)
+        fixed = _receive_vectors(1 - self.side, block, rows, inbox, width)
+        parts = _receive_parts(rows, inbox, width)
         if self.guide.own_turn is not None and self.warm:
             turn_rows(solved, self.guide.own_turn)
         if self.guide.fixed_turn is not None:
@@ -88,14 +95,27 @@ def start(
     vectors = start_vectors(ids, settings.seed, settings.rank, settings.lanes, norm)
     weighted = rows.tallies[:, WEIGHT] > 0
     vectors[~weighted] = 0
-    yield from _send(objective, rows, vectors)
+    yield _keep(objective, USERS, block, rows, vectors)
+    yield from _send(objective, block, rows, vectors)
     supports = objective.supports(rows.tallies, fixed_rows) * weighted
     yield report(Sums(Moments.of(vectors, supports, settings.lanes, plain=settings.implicit)))
 
 
-def _send(objective: Objective, rows: Rows, solved: NDArray) -> Iterator[Message]:
+def own_vectors(side: int, block: int, rows: Rows, inbox: Inbox) -> Vectors:
+    return inbox.one(SHARED[side])[0] if block in rows.routes else inbox.one(OWN)
+
+
+def _keep(objective: Objective, side: int, block: int, rows: Rows, solved: NDArray) -> Message:
+    vectors = Vectors(solved, objective.settings.lanes)
+    if block in rows.routes:
+        return Message(block, SHARED[side], (vectors, rows.routes[block]))
+    return Message(block, OWN, vectors)
+
+
+def _send(objective: Objective, block: int, rows: Rows, solved: NDArray) -> Iterator[Message]:
     for destination, route in rows.routes.items():
-        yield Message(destination, VECTORS, Vectors(solved, objective.settings.lanes, route))
+        if destination != block:
+            yield Message(destination, VECTORS, Vectors(solved, objective.settings.lanes, route))
     if rows.guests:
         hosts = Neighbours(objective, solved.copy())
         for destination, guests in rows.guests.items():
@@ -106,12 +126,18 @@ def _parts(hosts: Neighbours, guests: Ratings) -> list[Part]:
     return [hosts.part(guests.rows(row, row + 1)) for row in range(len(guests))]
 
 
-def _receive_vectors(rows: Rows, inbox: Inbox, width: int) -> NDArray:
+def _receive_vectors(side: int, block: int, rows: Rows, inbox: Inbox, width: int) -> NDArray:
     ends = dict(zip(rows.incoming, np.cumsum(list(rows.incoming.values())), strict=True))
     vectors = aligned_zeros(sum(rows.incoming.values()), width)
+
+    def place(sender: int, arrived: Vectors) -> None:
+        end = ends.pop(sender)
+        arrived.copy_into(vectors[end - rows.incoming[sender] : end])
+
     for message in inbox.each(VECTORS):
-        end = ends.pop(message.sender)
-        message.body.copy_into(vectors[end - rows.incoming[message.sender] : end])
+        place(message.sender, message.body)
+    for twin, route in inbox.by_sender(SHARED[side]).values():
+        place(block, replace(twin, rows=route))
     if ends:
         raise LookupError(f"no vectors arrived from blocks {list(ends)}")
     return vectors

@@ -24,7 +24,7 @@ from mfspark.engines.base import Engine, Mail
 from mfspark.errors import InputError
 from mfspark.settings import ALSSettings
 from mfspark.tables import Iteration
-from mfspark.training.half_step import OWN, PARTS, VECTORS, HalfStep, Sums, start
+from mfspark.training.half_step import OWN, PARTS, SHARED, VECTORS, HalfStep, Sums, start
 from mfspark.training.objective import Objective
 from mfspark.training.regularisation import ITEMS, USERS, FixedPenalty, LearnedPenalty
 
@@ -91,7 +91,7 @@ def train(
     if best.number != settings.iterations:
         engine.release(users)
         exact = replace(best.user_step, warm=False, last=True)
-        users = sweeps.run(exact, blocks.users, best.items, None)
+        users = sweeps.run(exact, best.items, None)
     return Trained(sweeps.objective, users, best.items, log, best.number)
 
 
@@ -151,19 +151,21 @@ class _Sweeps:
         )
         return _State(entry.iteration, users, items, step), entry
 
-    def run(self, step: HalfStep, side: Mail, fixed: Mail, previous: Mail | None) -> Mail:
-        own = [previous.only(OWN)] if previous and step.warm else []
-        return self._engine.run(step, side.only(ROWS, RATINGS), *own, fixed.only(VECTORS, PARTS))
+    def run(self, step: HalfStep, fixed: Mail, previous: Mail | None) -> Mail:
+        ratings = self._blocks.users if step.side == USERS else self._blocks.items
+        own = [previous.only(OWN, SHARED[step.side])] if previous and step.warm else []
+        arriving = fixed.only(VECTORS, PARTS, SHARED[1 - step.side])
+        return self._engine.run(step, ratings.only(ROWS, RATINGS), *own, arriving)
 
     def _half_step(
         self, side: int, fixed: Mail, previous: Mail | None, warm: bool, last: bool
     ) -> tuple[HalfStep, Mail, float]:
         """The step, what it sent, and the solved side's penalty."""
-        step = HalfStep(self.objective, self._penalty.guide(side), self._rows[1 - side], warm, last)
-        ratings = self._blocks.users if side == USERS else self._blocks.items
-        solved = self.run(step, ratings, fixed, previous)
+        guide = self._penalty.guide(side)
+        step = HalfStep(self.objective, side, guide, self._rows[1 - side], warm, last)
+        solved = self.run(step, fixed, previous)
         moments = self._penalty.moments[side] = total(solved).moments
-        return step, solved, step.guide.penalty(moments)
+        return step, solved, guide.penalty(moments)
 
 
 def _best_iteration(log: list[Iteration]) -> int:

@@ -5,6 +5,7 @@
 A learned bias is one more unknown, whose partner in every y_j is the constant 1.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,11 @@ from numpy.typing import NDArray
 from mfspark.blocks.ratings import LIKED, WEIGHT
 from mfspark.settings import ALSSettings
 
-_STRENGTH_OF_FEEDBACK = {"linear": np.abs, "log": lambda v: np.log1p(np.abs(v)), "binary": np.sign}
+_STRENGTH_OF_FEEDBACK: dict[str, Callable[[NDArray], NDArray]] = {
+    "linear": np.abs,
+    "log": lambda v: np.log1p(np.abs(v)),
+    "binary": np.sign,
+}
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ class FixedPenalty:
         return squared_error + penalty
 
     def _balance(self, second_moments: list[NDArray]) -> None:
-        self._turns = dict(zip(SIDES, balancing_turns(*second_moments, self._rank), strict=True))
+        users, items = second_moments
+        self._turns = dict(zip(SIDES, balancing_turns(users, items, self._rank), strict=True))
         self.moments = {side: self.moments[side].turned(self._turns[side]) for side in SIDES}
 
 
