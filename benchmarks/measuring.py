@@ -59,7 +59,7 @@ def _measure_once(spark: SparkSession, work: Callable[[], Any]) -> tuple[Row, An
         "shuffled MB": (_shuffled_bytes(spark) - shuffled) / 2**20,
         "JVM MB": old_generation.getPeakUsage().getUsed() / 2**20,
         "worker MB": max((peak_megabytes(worker.pid) for worker in _workers()), default=None),
-        "driver MB": peak_megabytes() - resting,
+        "driver MB": max(peak_megabytes() - resting, 0),
     }, result
 
 

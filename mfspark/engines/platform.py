@@ -44,7 +44,8 @@ def core_count(spark: SparkSession) -> int:
     """How many tasks the session runs at once."""
     if is_classic(spark):
         return spark.sparkContext.defaultParallelism
-    return spark.range(1 << 16).agg(F.max(F.spark_partition_id())).collect()[0][0] + 1
+    partitions = spark.range(1 << 16).select(F.spark_partition_id().alias("number"))
+    return partitions.agg(F.max("number")).collect()[0][0] + 1
 
 
 @dataclass
