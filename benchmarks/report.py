@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.measuring import Row
 
-LABELS = ("case", "contender")
+LABELS = ("case", "contender", "blocks")
 
 
 def with_speed_ups(rows: list[Row]) -> list[Row]:
@@ -13,7 +13,7 @@ def with_speed_ups(rows: list[Row]) -> list[Row]:
     peers: dict[str, Row] = {}
     for row in rows:
         peer = peers.setdefault(row["case"], row)
-        if peer is not row and "mfspark" in row["contender"]:
+        if peer is not row and "mfspark" in row.get("contender", ""):
             row["speed-up"] = f"**{peer['seconds'] / row['seconds']:.1f}×**"
     return rows
 

@@ -27,11 +27,11 @@ RANK, ITERATIONS, REG, PLAIN_REG = 64, 10, 0.05, 10.0
 # Workload, rank and iterations; fewer where MLlib would take the better part of an hour.
 OFF_THE_PATH = [
     ("large", 10, 10),
-    ("large", 50, 5),
-    ("medium", 128, 5),
-    ("medium", 256, 3),
-    ("large-strings", 32, 5),
-    ("sparse", 32, 5),
+    ("large", 50, 3),
+    ("medium", 128, 3),
+    ("medium", 256, 2),
+    ("large-strings", 32, 3),
+    ("sparse", 32, 3),
 ]
 MATCHING: dict[str, Any] = {"rank": RANK, "biases": "none", "confidence": "linear"}
 
@@ -120,8 +120,9 @@ def defaults(bench: Bench) -> Iterator[Row]:
 
 
 def scale(bench: Bench) -> Iterator[Row]:
+    fit_ours(bench.read("large"), **MATCHING, engine="cluster", reg=REG, iterations=1)
     cases = [("large", blocks, 3) for blocks in (2, 8, 32)]
-    for name, blocks, iterations in [*cases, *((n, None, 3) for n in ("huge", "skewed", "sparse"))]:
+    for name, blocks, iterations in [*cases, ("huge", None, 3), ("skewed", None, 2)]:
         settings = MATCHING | {"implicit": True, "reg": REG, "iterations": iterations}
         row, model = fit_ours(bench.read(name), 1, engine="cluster", blocks=blocks, **settings)
         shape, layout = bench.shape(model), Layout(model.info.user_blocks, model.info.item_blocks)
@@ -130,7 +131,8 @@ def scale(bench: Bench) -> Iterator[Row]:
             shape.item_block_bytes(layout.item_blocks),
         )
         yield {
-            "case": f"{name}, {layout.user_blocks} × {layout.item_blocks} blocks",
+            "case": f"{name}, {iterations} iterations",
+            "blocks": f"{layout.user_blocks} × {layout.item_blocks}",
             **row,
             "ns per rating": 1e9 * row["seconds"] / shape.ratings,
             "modelled shuffle MB": (iterations * shape.traffic(layout) + shape.cutting_traffic())

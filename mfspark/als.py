@@ -71,7 +71,7 @@ def _fit(data: Interactions) -> Model:
         chunks = cluster.ingest(
             [(frame, partial(pack, blocks=guess, held_out=flag)) for flag, frame in frames.items()]
         )
-        survey: Survey = sum(chunks.reports.values(), Survey())
+        survey: Survey = chunks.total or Survey()
         data.check(survey)
         plan = choose(Shape.of(survey, settings), survey.packed_bytes, settings, resources)
         _introduce(data, survey, plan)

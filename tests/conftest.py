@@ -11,7 +11,7 @@ def spark(tmp_path_factory):
     from mfspark.cli.session import embedded_session
 
     settings = {
-        "spark.master": "local[2]",
+        "spark.master": "local[2,2]",  # a failed task is tried once more
         "spark.driver.memory": "3g",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.session.timeZone": "UTC",

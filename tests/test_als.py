@@ -10,10 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from chispa import assert_df_equality
+from pyspark import TaskContext
 from pyspark.ml.recommendation import ALS as MLlibALS
 from pyspark.sql import functions as F
 
 from mfspark import ALS, InputError, SettingError
+from mfspark.engines import cluster
 from tests.reference.dense import DenseProblem
 from tests.support import Side, fit_table, frame_of, planted
 
@@ -92,7 +94,7 @@ def test_ids_come_back_as_they_went_in(spark, kind, ids):
     assert {row.source for row in model.predict(frame).collect()} == {"model"}
 
 
-def test_random_input_is_read_once(spark, tmp_path):
+def test_random_input_is_fixed_once_even_if_a_task_is_retried(spark, tmp_path):
     def draw(batches):
         for batch in batches:
             with open(tmp_path / "reads", "a") as log:
@@ -102,11 +104,36 @@ def test_random_input_is_read_once(spark, tmp_path):
                 [batch["id"], items, [1.0] * len(batch)], ["user_id", "item_id", "value"]
             )
 
+        if TaskContext.get().attemptNumber() == 0:
+            raise OSError("a first attempt fails")
+
     frame = spark.range(0, 200, 1, 2).mapInArrow(draw, COLUMNS)
     model = ALS(rank=2, iterations=2, implicit=True, engine="cluster").fit(frame)
     codes = model.tables.history.select(F.explode("items").alias("code"))
     assert codes.join(model.tables.item_factors, "code").count() == 200
-    assert (tmp_path / "reads").read_text() == "read\n" * 2
+    assert (tmp_path / "reads").read_text() == "read\n" * 4
+
+
+def test_training_starts_again_if_every_copy_of_a_block_is_lost(spark, ratings, table, caplog):
+    def lose_blocks(record):
+        if "iteration 1/" in record.getMessage() and "starting again" not in caplog.text:
+            for number, blocks in spark.sparkContext._jsc.getPersistentRDDs().items():
+                if number > newest:
+                    blocks.unpersist(True)
+        return True
+
+    newest = spark.sparkContext.emptyRDD().id()
+    with caplog.at_level(logging.INFO, "mfspark"), caplog.filtering(lose_blocks):
+        model = ALS(rank=2, iterations=2, reg=0.1, engine="cluster", blocks=2).fit(ratings)
+    assert "starting again" in caplog.text
+    sides(model)[0].assert_close(fit_table(table, rank=2, iterations=2, reg=0.1).users)
+
+
+def test_reports_of_many_blocks_are_added_up_on_the_executors(ratings, table, monkeypatch):
+    monkeypatch.setattr(cluster, "DIRECT_REPORTS", 1)
+    settings = {"rank": 200, "iterations": 1, "implicit": True}  # a report spans several rows
+    model = ALS(engine="cluster", blocks=4, **settings).fit(ratings)
+    sides(model)[0].assert_close(fit_table(table, **settings).users)
 
 
 def test_training_leaves_only_the_model_behind(spark, ratings):
@@ -124,7 +151,7 @@ def test_training_leaves_only_the_model_behind(spark, ratings):
     assert len(held() - before) == 2  # the model's user and item tables
     assert dict(spark.sql("SET").collect()) == settings
     assert model.user_factors.rdd.count() == 40
-    assert len({name.split("_")[1] for name in shuffle_files() - files}) <= 1
+    assert shuffle_files() <= files
 
 
 def test_empty_rows_and_duplicates_are_counted_and_reported(spark, caplog):

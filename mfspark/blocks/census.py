@@ -12,7 +12,7 @@ from mfspark.kernels.entries import totals
 
 @dataclass(frozen=True)
 class Census:
-    rows: int  # including those that only held-out ratings name
+    sizes: tuple[tuple[int, int], ...]  # (block, rows), with rows that are only held out
     trained: int  # rows with a rating
     weighted: int  # rows with a rating that carries weight
     # Only user blocks count the rest.
@@ -24,9 +24,10 @@ class Census:
     highest: float = -np.inf
 
     @staticmethod
-    def of(tallies: NDArray, coded: Values | None = None) -> "Census":
+    def of(block: int, tallies: NDArray, coded: Values | None = None) -> "Census":
         rows = Census(
-            len(tallies), *(int(np.count_nonzero(tallies[:, c])) for c in (COUNT, WEIGHT))
+            ((block, len(tallies)),),
+            *(int(np.count_nonzero(tallies[:, c])) for c in (COUNT, WEIGHT)),
         )
         if coded is None:
             return rows

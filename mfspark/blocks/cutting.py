@@ -111,7 +111,7 @@ def cut_users(layout: Layout, duplicates: str, block: int, inbox: Inbox) -> Iter
     yield Message(block, ROWS, rows)
     yield Message(block, RATINGS, (own, held_out if len(held_out.columns) else None))
     yield Message(block, MEMBERS, Members(users, everything if long_users.any() else None))
-    yield report(Census.of(rows.tallies, everything.values))
+    yield report(Census.of(block, rows.tallies, everything.values))
 
 
 def cut_items(block: int, inbox: Inbox) -> Iterator[Message]:
@@ -131,7 +131,7 @@ def cut_items(block: int, inbox: Inbox) -> Iterator[Message]:
     yield Message(block, ROWS, rows)
     yield Message(block, RATINGS, (ratings, None))
     yield Message(block, MEMBERS, Members(items))
-    yield report(Census.of(rows.tallies))
+    yield report(Census.of(block, rows.tallies))
 
 
 def _gather(inbox: Inbox, duplicates: str) -> tuple[pa.Array, pa.Array, Ratings, Ratings]:

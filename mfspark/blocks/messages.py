@@ -1,5 +1,7 @@
 """What block functions send and receive."""
 
+import functools
+import operator
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -15,8 +17,14 @@ class Message(NamedTuple):
 
 
 def report(body: Any) -> Message:
-    """A small message for the driver."""
+    """A small message for the driver, which gets only the sum of a step's reports."""
     return Message(-1, REPORT, body)
+
+
+def summed(reports: Iterable[Message]) -> Any:
+    """In order of sender, so that rounding does not depend on which arrived first."""
+    bodies = [message.body for message in sorted(reports, key=lambda message: message.sender)]
+    return functools.reduce(operator.add, bodies) if bodies else None
 
 
 class Inbox:

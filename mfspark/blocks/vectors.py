@@ -21,18 +21,14 @@ class Vectors:
     lanes: int  # the columns beyond these are padding
     rows: NDArray | None = None
 
-    def copy_into(self, target: NDArray[np.float32]) -> NDArray[np.float32]:
-        rows = np.arange(len(self.matrix), dtype=np.uint32) if self.rows is None else self.rows
-        copy_rows(self.matrix, rows, target)
-        return target
-
-    def _count(self) -> int:
-        return len(self.matrix if self.rows is None else self.rows)
+    def picked(self) -> NDArray:
+        return np.arange(len(self.matrix), dtype=np.uint32) if self.rows is None else self.rows
 
     def __reduce__(self) -> tuple[Any, ...]:
-        shape = self._count(), self.lanes
-        whole = shape == self.matrix.shape  # routes are sorted, so then they hold every row
-        packed = self.matrix if whole else self.copy_into(np.empty(shape, np.float32))
+        rows, packed = self.picked(), self.matrix
+        if (len(rows), self.lanes) != packed.shape or (np.diff(rows) != 1).any():
+            packed = np.empty((len(rows), self.lanes), np.float32)
+            copy_rows(self.matrix, rows, packed)
         return Vectors, (packed, self.lanes)
 
 

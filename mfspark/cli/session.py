@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
+from mfspark.engines.platform import BATCH_BYTES, UNMEASURED
 from mfspark.engines.resources import free_memory, usable_cores
 from mfspark.errors import SetupError, require
 
@@ -44,6 +45,7 @@ def embedded_session(delta: bool = True, settings: dict[str, str] | None = None)
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
+        BATCH_BYTES: UNMEASURED,  # scoring is lazy, so it cannot set this for itself
         "spark.sql.shuffle.partitions": str(4 * cores),
     }
     builder = SparkSession.builder.appName("mfspark").config(map=defaults | (settings or {}))

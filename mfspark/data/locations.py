@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from mfspark.errors import SettingError, SetupError
 
 _CATALOG_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){1,2}")
+_NOWHERE = "file:/dev/null/mfspark"
 _EXTENSIONS = {"csv", "tsv", "txt", "dat", "data", "gz", "bz2", "parquet", "delta", "json"}
 
 
@@ -45,7 +46,7 @@ def is_delta(spark: SparkSession, path: str) -> bool:
 
 def require_delta(spark: SparkSession) -> None:
     try:
-        spark.read.format("delta").load().schema  # noqa: B018  (no path: fails, but tells how)
+        spark.read.format("delta").load(_NOWHERE).schema  # noqa: B018  (fails, but tells how)
     except Exception as error:  # its class differs between classic Spark and Connect
         if re.search("DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION", str(error)):
             raise SetupError(

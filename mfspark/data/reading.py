@@ -1,6 +1,7 @@
 """Reading interactions from Parquet, Delta, catalog tables and delimited text."""
 
 import dataclasses
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -46,8 +47,16 @@ def read_table(
         return _read_delimited(spark, location, columns, source, roles)
     if kind == "delta":
         require_delta(spark)
-    frame = spark.table(location) if kind == "table" else spark.read.format(kind).load(location)
-    return frame, find_columns(frame.columns, _sole(frame.columns, columns, roles), roles)
+    try:
+        frame = spark.table(location) if kind == "table" else spark.read.format(kind).load(location)
+        names = frame.columns
+    except Exception as error:  # its class differs between classic Spark and Connect
+        cause = re.search(r"\[[A-Z_.]+\].*|$", str(error))
+        raise InputError(
+            f"{location} cannot be read as {kind}. Check that it is whole, or give input_format "
+            f"(--input-format). {cause and cause[0]}"
+        ) from error
+    return frame, find_columns(names, _sole(names, columns, roles), roles)
 
 
 def _exists(spark: SparkSession, location: str) -> bool:
@@ -79,8 +88,8 @@ def _read_delimited(
     spark: SparkSession, path: str, columns: Columns, source: Source, roles: Collection[str]
 ) -> tuple[DataFrame, dict[str, str]]:
     given = {role: getattr(columns, f"{role}_col") for role in ROLES if role in roles}
-    frame, has_header = text.read_text(spark, path, source, [n for n in given.values() if n])
-    fields = text.field_names(frame)
+    frame, dialect = text.read_text(spark, path, source, [n for n in given.values() if n])
+    fields, has_header = text.field_names(frame), dialect.header is not None
     if len(fields) == 1 and len(roles) > 1:
         raise InputError(
             f"{path} seems to have one column, but users and items need two. "
@@ -92,7 +101,7 @@ def _read_delimited(
         columns = dataclasses.replace(columns, **usual)
     names = find_columns(fields, _sole(fields, columns, roles), roles)
     ids = [names[role] for role in ("user", "item") if role in names]
-    frame = text.check_records(frame, ids, path, source)
+    frame = text.check_records(frame, dialect, ids, path, source)
     if has_header:
         return frame, names
     standard = {name: STANDARD_NAMES[role] for role, name in names.items()}

@@ -35,8 +35,8 @@ class Dialect:
 
 def read_text(
     spark: SparkSession, path: str, source: Source, named: Sequence[str]
-) -> tuple[DataFrame, bool]:
-    """All columns as text, and whether they have names; if not, they are "1", "2" and so on."""
+) -> tuple[DataFrame, Dialect]:
+    """All columns as text. Without a header they are "1", "2" and so on."""
     # Spark cuts lines at the byte \n, which is sound only in encodings that extend ASCII.
     wide = bool(re.match(r"utf-?(16|32)", source.encoding, re.IGNORECASE))
     options: dict[str, Any] = {
@@ -70,17 +70,33 @@ def read_text(
     for record in [blank, *dialect.preamble]:  # by content: each file of a folder has its header
         frame = frame.where(~_equals([*numbers, _OVERFLOW], record))
     names = _unique(dialect.header) if dialect.header else numbers
-    return frame.toDF(*names, _OVERFLOW), dialect.header is not None
+    return frame.toDF(*names, _OVERFLOW), dialect
 
 
-def check_records(frame: DataFrame, ids: Sequence[str], path: str, source: Source) -> DataFrame:
-    """Stop at a record with too many fields or an undecodable id; either would be misread."""
+def check_records(
+    frame: DataFrame, dialect: Dialect, ids: Sequence[str], path: str, source: Source
+) -> DataFrame:
+    """Stop at a record that would be misread: too many fields, an open quote, a garbled id."""
     garbled = F.concat_ws("", *map(column, ids)).contains("\ufffd")
-    for row in frame.where(F.col(_OVERFLOW).isNotNull() | garbled).limit(1).collect():
-        if row[_OVERFLOW] is None:
+    fault = F.when(garbled, "encoding").when(F.col(_OVERFLOW).isNotNull(), "fields")
+    if dialect.quoted:
+        # Five lines in a row with as many separators as a record are records, not prose.
+        mark = re.escape(dialect.separator)
+        field = f"[^{mark}\n]*+"
+        records = f"(\n{field}({mark}{field}){{{dialect.width - 1}}}(?=\n|$)){{5}}"
+        text = F.concat_ws("", *map(column, frame.columns))
+        fault = F.when(text.contains("\n") & text.rlike(records), "quote").otherwise(fault)
+    for *fields, kind in frame.select("*", fault).where(fault.isNotNull()).limit(1).collect():
+        start = [field and field[:40] for field in fields]
+        if kind == "encoding":
             raise _not_decodable(path, source.encoding)
+        if kind == "quote":
+            raise InputError(
+                f"A quote in {path} is never closed, and swallows the records after {start}. "
+                "Close it or remove it."
+            )
         raise InputError(
-            f"A record in {path} has more than {len(row) - 1} fields; it starts {list(row)}. "
+            f"A record in {path} has more than {dialect.width} fields; it starts {start}. "
             "Quote fields that hold the separator, or set separator (--separator)."
         )
     return frame.drop(_OVERFLOW)

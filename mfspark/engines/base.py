@@ -1,7 +1,7 @@
 """What the training loop needs from an engine."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ class Mail:
     """The messages that one step sent. `held` is wherever the engine keeps them."""
 
     held: Any
-    reports: dict[int, Any] = field(default_factory=dict)  # by sender, in order
+    total: Any  # of the reports, if there were any
     topics: tuple[str, ...] = ()  # if any, the only ones to deliver
 
     def only(self, *topics: str) -> "Mail":
@@ -24,6 +24,10 @@ class Mail:
 
 
 class Engine(Protocol):
+    @property
+    def threads(self) -> int:
+        """How many threads the blocks in one process may use between them."""
+
     def run(self, function: BlockFunction, *inputs: Mail) -> Mail:
         """Call the function on every block that has messages, best delivered in this order."""
 

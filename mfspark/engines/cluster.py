@@ -5,25 +5,30 @@ are partitioned alike, so a later step reads their union in place and ratings ne
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Self
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
-from mfspark.blocks.messages import REPORT, BlockFunction, Message
+from mfspark.blocks.messages import REPORT, BlockFunction, Message, report, summed
 from mfspark.engines import platform, tasks, wire
 from mfspark.engines.base import Mail, TableFunction
 
 Sender = Callable[[tasks.Batches], Iterable[Message]]
+DIRECT_REPORTS = 64  # more are first added up on the executors
 _WIRE = from_arrow_schema(wire.SCHEMA)
 
 
 class ClusterEngine:
     """Use it in a `with` block, at whose end it frees all mail."""
+
+    threads = 1
 
     def __init__(self, partitions: int) -> None:
         self.partitions = partitions
@@ -64,7 +69,7 @@ class ClusterEngine:
 
     def narrow(self, mail: Mail) -> Mail:
         self._held.append(platform.checkpoint(_chosen(mail), eager=True))
-        kept = Mail(self._held[-1], mail.reports)
+        kept = Mail(self._held[-1], mail.total)
         self.release(mail)
         return kept
 
@@ -86,9 +91,17 @@ class ClusterEngine:
         """One job both fills the checkpoint and fetches the reports."""
         held = platform.checkpoint(sent, eager=False)
         self._held.append(held)
-        rows = held.frame.where(f"topic = '{REPORT}'").collect()
-        reports = wire.decode([pa.RecordBatch.from_pylist([r.asDict() for r in rows], wire.SCHEMA)])
-        return Mail(held, dict(sorted((message.sender, message.body) for message in reports)))
+        reports = held.frame.where(f"topic = '{REPORT}'")
+        if self.partitions > DIRECT_REPORTS:
+            groups = reports.repartition(math.isqrt(self.partitions), F.expr(wire.SENDER))
+            reports = self._map(groups, partial(tasks.send, _subtotal, 0, 1))
+        pieces = pa.RecordBatch.from_pylist([r.asDict() for r in reports.collect()], wire.SCHEMA)
+        return Mail(held, summed(wire.decode([pieces])))
+
+
+def _subtotal(batches: tasks.Batches) -> Iterable[Message]:
+    if (total := summed(wire.decode(batches))) is not None:
+        yield report(total)
 
 
 def _chosen(mail: Mail) -> DataFrame:

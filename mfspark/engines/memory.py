@@ -8,21 +8,21 @@ from typing import Any
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
-from mfspark.blocks.messages import REPORT, BlockFunction, Inbox, Message
+from mfspark.blocks.messages import REPORT, BlockFunction, Inbox, Message, summed
 from mfspark.engines.base import Mail, TableFunction
 
 
 class MemoryEngine:
     def __init__(self, threads: int) -> None:
-        self._threads = threads
+        self.threads = threads
         self._libraries = ThreadpoolController()
 
     @staticmethod
     def post(messages: Iterable[Message]) -> Mail:
         """Mail from messages that were made elsewhere."""
         sent = list(messages)
-        reports = {message.sender: message.body for message in sent if message.topic == REPORT}
-        return Mail([message for message in sent if message.topic != REPORT], reports)
+        total = summed(message for message in sent if message.topic == REPORT)
+        return Mail([message for message in sent if message.topic != REPORT], total)
 
     def run(self, function: BlockFunction, *inputs: Mail) -> Mail:
         results = self._map(function, inputs).items()
@@ -33,7 +33,7 @@ class MemoryEngine:
         return pa.Table.from_batches([batch for batches in results for batch in batches], schema)
 
     def narrow(self, mail: Mail) -> Mail:
-        kept = Mail(_chosen(mail), mail.reports)
+        kept = Mail(_chosen(mail), mail.total)
         self.release(mail)
         return kept
 
@@ -49,7 +49,7 @@ class MemoryEngine:
                 inboxes[message.to].append(message)
         blocks = sorted(inboxes)
         # The blocks already fill the cores; BLAS threads would only contend with them.
-        with self._libraries.limit(limits=1), ThreadPoolExecutor(self._threads) as pool:
+        with self._libraries.limit(limits=1), ThreadPoolExecutor(self.threads) as pool:
             results = pool.map(lambda block: list(function(block, Inbox(inboxes[block]))), blocks)
             return dict(zip(blocks, results, strict=True))
 

@@ -121,12 +121,16 @@ class Plan:
 def choose(shape: Shape, packed_bytes: int, settings: ALSSettings, resources: Resources) -> Plan:
     threads = resources.driver_cores
     local = plan_layout(shape, settings, threads)
+    if shape.users >= shape.items and not settings.blocks:
+        # Threads then share one copy of the users' vectors, and the cache that holds it.
+        local = Layout(local.user_blocks, 1)
     spread = plan_layout(shape, settings, resources.cluster_cores)
     tables = 4 * shape.width * (shape.users + shape.items) + 8 * shape.ratings
     working = max(
-        shape.user_block_bytes(local.user_blocks), shape.item_block_bytes(local.item_blocks)
+        min(threads, local.user_blocks) * shape.user_block_bytes(local.user_blocks),
+        min(threads, local.item_blocks) * shape.item_block_bytes(local.item_blocks),
     )
-    needed = 2 * packed_bytes + 3 * tables + min(threads, local.blocks) * working
+    needed = 2 * packed_bytes + 3 * tables + working
     transfer = max(packed_bytes, tables)
 
     if settings.engine != "auto":

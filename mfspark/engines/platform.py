@@ -11,14 +11,16 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-UPLOAD_BATCH_BYTES = 4 << 20
-_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+UPLOAD_BYTES = 4 << 20
+BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+# At any other limit Spark measures the batch after each row, which takes longer than writing it.
+UNMEASURED = str(2**31 - 1)
 # Speed-ups only: a platform that refuses them gives the same results.
 TUNING = {
     # Adaptive plans forget how a checkpoint is partitioned, so ratings would be shuffled again.
     "spark.sql.adaptive.enabled": "false",
     # Small batches come from the JVM's buffer pool; large ones are mapped afresh each time.
-    _BATCH_BYTES: str(1 << 20),
+    BATCH_BYTES: str(1 << 20),
     "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",
     # Rows uploaded from the driver would otherwise be copied into every query plan.
     "spark.sql.execution.arrow.localRelationThreshold": "0",
@@ -84,15 +86,14 @@ def tuned(spark: SparkSession) -> Iterator[None]:
 
 @contextlib.contextmanager
 def unmeasured_batches(spark: SparkSession) -> Iterator[None]:
-    """Within `tuned`, for narrow rows: Spark measures a batch after each row unless the limit is
-    exactly 2³¹ − 1, and that takes longer than writing the row."""
+    """Within `tuned`, for a step that reads many narrow rows."""
     with contextlib.suppress(PySparkException):
-        spark.conf.set(_BATCH_BYTES, str(2**31 - 1))
+        spark.conf.set(BATCH_BYTES, UNMEASURED)
     try:
         yield
     finally:
         with contextlib.suppress(PySparkException):
-            spark.conf.set(_BATCH_BYTES, TUNING[_BATCH_BYTES])
+            spark.conf.set(BATCH_BYTES, TUNING[BATCH_BYTES])
 
 
 @dataclass(frozen=True)
@@ -113,17 +114,14 @@ def checkpoint(frame: DataFrame, eager: bool) -> Checkpoint:
 
     def free() -> None:
         # Left alone, blocks and shuffle files would wait for a garbage collection in the driver.
-        context = spark.sparkContext._jsc.sc()
-        context.unpersistRDD(held._jdf.logicalPlan().rdd().id(), False)
-        plan = frame._jdf.queryExecution().executedPlan()
-        if plan.getClass().getSimpleName() == "ShuffleExchangeExec":
-            context.env().blockManager().master().removeShuffle(plan.shuffleId(), False)
+        spark.sparkContext._jsc.sc().unpersistRDD(held._jdf.logicalPlan().rdd().id(), False)
+        frame._jdf.queryExecution().toRdd().cleanShuffleDependencies(False)
 
     return Checkpoint(held, free)
 
 
 def upload(spark: SparkSession, table: pa.Table) -> DataFrame:
     """A DataFrame of the table's rows, held by the driver's JVM. Each batch becomes a task."""
-    rows = max(1, len(table) * UPLOAD_BATCH_BYTES // table.nbytes)
+    rows = max(1, len(table) * UPLOAD_BYTES // table.nbytes)
     batches = [table.slice(first, rows).combine_chunks() for first in range(0, len(table), rows)]
     return spark.createDataFrame(pa.concat_tables(batches)).coalesce(core_count(spark))

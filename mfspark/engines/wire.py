@@ -22,6 +22,7 @@ PIECE_BYTES = 128 << 10  # 10,000 of them, Spark's default batch, stay below Arr
 PIECES_IN_BATCH = 8
 # to, sender, serial number, bytes in the message, buffer, bytes in the buffer, offset
 _LABEL = struct.Struct("<iiiqiqq")
+SENDER = "substring(label, 5, 4)"  # the same for all pieces of a message
 
 
 def encode(messages: Iterable[Message], sender: int, partitions: int) -> Iterator[pa.RecordBatch]:

@@ -42,6 +42,7 @@ def top_k(
     if isinstance(ranker.k, bool) or not isinstance(ranker.k, numbers.Integral) or ranker.k < 1:
         raise SettingError(f"k cannot be {ranker.k!r}. Set it to a whole number of at least 1.")
     asking, offered = _Chosen(queries, "query"), _Chosen(candidates, "candidate")
+    asking.history_entries += 0 if exclude is None else exclude.count()
     blocks, groups = _grid(asking, offered, ranker.rank, worker_mb)
     block, group = asking.home(blocks), offered.home(groups)
     row_of_cells = F.explode(F.sequence(block * groups, block * groups + (groups - 1)))
@@ -91,6 +92,8 @@ class _Chosen:
             return
         common = common_id_type(self.id_type, type_of(side.chosen, "id"))
         chosen = side.chosen.select(F.col("id").cast(common).alias(role)).dropna().distinct()
+        # Read once: a sample that differed between the joins below would lose users' histories.
+        chosen = platform.checkpoint(chosen, eager=True).frame
         self.count = chosen.count()
         self.history_entries *= min(self.count, side.count) / side.count
         wanted = chosen.withColumnRenamed(role, "chosen")

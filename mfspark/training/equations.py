@@ -1,5 +1,6 @@
 """Solving a block's row equations against the other side's vectors."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -13,6 +14,7 @@ from mfspark.kernels.simd import aligned_zeros
 from mfspark.training.objective import Objective
 from mfspark.training.regularisation import Guide
 
+Spread = Callable[[Callable, Iterable], Iterable]  # `map`, or the same on threads
 RANK_CUTOFF = 1e-6  # eigenvalues below this share of the largest are float32 noise
 
 
@@ -54,17 +56,18 @@ class Neighbours:
             self.offsets = vectors[:, objective.settings.rank].copy()
             vectors[:, objective.settings.rank] = 1
         self.width = vectors.shape[1]
-        self._levels: NDArray | None = None
-        self._terms = np.empty(0, np.float32)
+        self._last_terms: tuple[NDArray | None, NDArray] = None, np.empty(0)
 
     def coefficients(self, ratings: Ratings) -> tuple[NDArray, NDArray, NDArray, float]:
         """Columns, a and b for each entry, and the constant part of their loss."""
         codes, values, weights = ratings.values.table()
-        if ratings.values.levels is None or ratings.values.levels is not self._levels:
-            self._levels, self._terms = ratings.values.levels, self.objective.terms(values, weights)
+        levels, terms = self._last_terms
+        if levels is None or levels is not ratings.values.levels:
+            terms = self.objective.terms(values, weights)
+            self._last_terms = ratings.values.levels, terms
         columns = ratings.columns.astype(np.uint32, copy=False)
         a, b = np.empty((2, len(columns)), np.float32)
-        return columns, a, b, entries.coefficients(columns, codes, self._terms, self.offsets, a, b)
+        return columns, a, b, entries.coefficients(columns, codes, terms, self.offsets, a, b)
 
     def part(self, row: Ratings) -> Part:
         """One row's sums, taken in float32 over stretches and in float64 across them."""
@@ -105,7 +108,7 @@ class Solver:
     """Solves rows in place, and adds up their loss, regularisation included."""
 
     def __init__(self, neighbours: Neighbours, guide: Guide, exact: bool) -> None:
-        self.loss = self.weight = 0.0
+        self.totals = np.zeros(2)  # the loss, and Σ a
         self._neighbours, self._exact = neighbours, exact
         self._settings, width = neighbours.objective.settings, neighbours.width
         used, gramian_weight = slice(self._settings.lanes), neighbours.objective.gramian_weight
@@ -118,30 +121,31 @@ class Solver:
             shared[used, used] = gramian_weight * guide.gramian
             lanes[2] = np.diag(shared)
         self._common = _Common(shared, aligned_zeros(1, width), lanes)
-        self._buffers = cholesky.workspace(width)
 
-    def solve(self, ratings: Ratings, supports: NDArray, solved: NDArray) -> None:
-        for rows, batch in ratings.batches():
-            self._solve(batch, self._common, supports[rows], solved[rows])
+    def solve(self, ratings: Ratings, supports: NDArray, solved: NDArray, spread: Spread) -> None:
+        def solve_batch(batch: tuple[slice, Ratings]) -> NDArray:
+            rows, own = batch
+            return self._solve(own, self._common, supports[rows], solved[rows])
+
+        self.totals += sum(spread(solve_batch, ratings.batches()))
 
     def solve_split(self, row: Ratings, part: Part, support: NDArray, solved: NDArray) -> None:
         """Solve one row, part of whose equation was summed elsewhere."""
         shared, lanes = self._common.shared, self._common.lanes.copy()
         lanes[2] += part.weight * lanes[3]
         shared = (part.matrix + shared if len(shared) else part.matrix).astype(np.float32)
-        self._solve(
-            row, _Common(shared, part.right[None].astype(np.float32), lanes), support, solved
-        )
-        self.loss += part.constant
-        self.weight += part.weight
+        common = _Common(shared, part.right[None].astype(np.float32), lanes)
+        self.totals += self._solve(row, common, support, solved) + np.r_[part.constant, part.weight]
 
-    def _solve(self, batch: Ratings, common: _Common, supports: NDArray, solved: NDArray) -> None:
+    def _solve(
+        self, batch: Ratings, common: _Common, supports: NDArray, solved: NDArray
+    ) -> NDArray:
         columns, a, b, constant = self._neighbours.coefficients(batch)
         fixed, lanes = self._neighbours.vectors, self._settings.lanes
         shared, pull, by_lane = common
         equation = batch.starts, columns, a, b, fixed, shared, pull, supports, by_lane
         if self._exact:
-            cholesky.solve_rows(*equation, lanes, solved, *self._buffers)
+            cholesky.solve_rows(*equation, lanes, solved, *cholesky.workspace(fixed.shape[1]))
         energy = np.empty(len(batch))
         steps = 0 if self._exact else self._settings.cg_steps  # no step still gives the energy
         conjugate_gradients(fixed.shape[1])(*equation, steps, solved, energy)
@@ -155,8 +159,7 @@ class Solver:
             solved[row, :lanes], energy[row] = _solve_in_float64(
                 matrix, pull[0, :lanes], fixed, columns[own], a[own], b[own], penalty.all()
             )
-        self.loss += constant + energy.sum()
-        self.weight += float(a.sum())
+        return np.array([constant + energy.sum(), a.sum()])
 
 
 def _solve_in_float64(

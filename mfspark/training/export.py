@@ -32,9 +32,8 @@ def export(
     engine: Engine, blocks: Cut, trained: Trained, user_type: pa.DataType, item_type: pa.DataType
 ) -> tuple[Any, Any]:
     """The user table, with histories if they are kept, and the item table."""
-    settings, counts = trained.objective.settings, blocks.items.reports
-    sizes = [census.rows for census in counts.values()]
-    first_codes = dict(zip(counts, accumulate(sizes, initial=0), strict=False))
+    settings, sizes = trained.objective.settings, dict(sorted(blocks.item_census.sizes))
+    first_codes = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
     users = _Exporter(settings, blocks.item_census.trained, first_codes)
     items = replace(users, other_rows=blocks.user_census.trained)
 

@@ -3,6 +3,7 @@
 import operator
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +13,10 @@ from mfspark.blocks.cutting import MEMBERS, RATINGS, ROWS, Rows
 from mfspark.blocks.messages import Inbox, Message, report
 from mfspark.blocks.ratings import WEIGHT, Ratings
 from mfspark.blocks.vectors import Vectors, start_vectors
+from mfspark.kernels.entries import copy_rows
 from mfspark.kernels.simd import aligned_zeros, padded
-from mfspark.training.equations import Neighbours, Part, Solver
-from mfspark.training.moments import Moments, turn_rows
+from mfspark.training.equations import Neighbours, Part, Solver, Spread
+from mfspark.training.moments import ROWS_AT_ONCE, Moments
 from mfspark.training.objective import Objective
 from mfspark.training.regularisation import USERS, Guide
 
@@ -44,30 +46,29 @@ class HalfStep:
     side: int
     guide: Guide
     fixed_rows: int
+    threads: int  # for one block
     warm: bool  # whether the rows' last vectors arrive too
     last: bool = False  # nothing will be solved against the result
 
     def __call__(self, block: int, inbox: Inbox) -> Iterator[Message]:
         rows: Rows = inbox.one(ROWS)
-        solved, sums = self._solve(block, rows, inbox)
+        with ThreadPoolExecutor(self.threads) as pool:
+            solved, sums = self._solve(block, rows, inbox, pool.map if self.threads > 1 else map)
         yield _keep(self.objective, self.side, block, rows, solved)
         if not self.last:
             yield from _send(self.objective, block, rows, solved)
         yield report(sums)
 
-    def _solve(self, block: int, rows: Rows, inbox: Inbox) -> tuple[NDArray, Sums]:
+    def _solve(self, block: int, rows: Rows, inbox: Inbox, spread: Spread) -> tuple[NDArray, Sums]:
         supports = self.objective.supports(rows.tallies, self.fixed_rows)
         settings, (ratings, held_out) = self.objective.settings, inbox.one(RATINGS)
         width = padded(settings.lanes)
         solved = aligned_zeros(len(ratings), width)
         if self.warm:
-            own_vectors(self.side, block, rows, inbox).copy_into(solved)
-        fixed = _receive_vectors(1 - self.side, block, rows, inbox, width)
+            _unpack(own_vectors(self.side, block, rows, inbox), self.guide.own_turn, solved)
+        fixed = self._receive_vectors(block, rows, inbox, spread)
         parts = _receive_parts(rows, inbox, width)
-        if self.guide.own_turn is not None and self.warm:
-            turn_rows(solved, self.guide.own_turn)
         if self.guide.fixed_turn is not None:
-            turn_rows(fixed, self.guide.fixed_turn)
             for part in parts.values():
                 part.turn(self.guide.fixed_turn)
 
@@ -75,15 +76,34 @@ class HalfStep:
         solver = Solver(neighbours, self.guide, self.last or settings.solver == "exact")
         done = 0
         for row, part in sorted(parts.items()):
-            solver.solve(ratings.rows(done, row), supports[done:row], solved[done:row])
+            solver.solve(ratings.rows(done, row), supports[done:row], solved[done:row], spread)
             done = row + 1
             solver.solve_split(ratings.rows(row, done), part, supports[row:done], solved[row:done])
-        solver.solve(ratings.rows(done, len(ratings)), supports[done:], solved[done:])
+        solver.solve(ratings.rows(done, len(ratings)), supports[done:], solved[done:], spread)
         weighted = rows.tallies[:, WEIGHT] > 0
         errors = (0.0, 0.0) if held_out is None else neighbours.held_out_error(held_out, solved)
         return solved, Sums(
-            self.guide.moments(solved, supports * weighted), solver.loss, solver.weight, *errors
+            self.guide.moments(solved, supports * weighted), *solver.totals, *errors
         )
+
+    def _receive_vectors(self, block: int, rows: Rows, inbox: Inbox, spread: Spread) -> NDArray:
+        ends = dict(zip(rows.incoming, np.cumsum(list(rows.incoming.values())), strict=True))
+        vectors = aligned_zeros(sum(rows.incoming.values()), padded(self.objective.settings.lanes))
+
+        def arrivals() -> Iterator[Message]:
+            yield from inbox.each(VECTORS)
+            for twin, route in inbox.by_sender(SHARED[1 - self.side]).values():
+                yield Message(block, VECTORS, replace(twin, rows=route), block)
+
+        def place(message: Message) -> int:
+            end = ends[message.sender]
+            target = vectors[end - rows.incoming[message.sender] : end]
+            _unpack(message.body, self.guide.fixed_turn, target)
+            return message.sender
+
+        if missing := set(ends) - set(spread(place, arrivals())):
+            raise LookupError(f"no vectors arrived from blocks {missing}")
+        return vectors
 
 
 def start(
@@ -126,21 +146,17 @@ def _parts(hosts: Neighbours, guests: Ratings) -> list[Part]:
     return [hosts.part(guests.rows(row, row + 1)) for row in range(len(guests))]
 
 
-def _receive_vectors(side: int, block: int, rows: Rows, inbox: Inbox, width: int) -> NDArray:
-    ends = dict(zip(rows.incoming, np.cumsum(list(rows.incoming.values())), strict=True))
-    vectors = aligned_zeros(sum(rows.incoming.values()), width)
-
-    def place(sender: int, arrived: Vectors) -> None:
-        end = ends.pop(sender)
-        arrived.copy_into(vectors[end - rows.incoming[sender] : end])
-
-    for message in inbox.each(VECTORS):
-        place(message.sender, message.body)
-    for twin, route in inbox.by_sender(SHARED[side]).values():
-        place(block, replace(twin, rows=route))
-    if ends:
-        raise LookupError(f"no vectors arrived from blocks {list(ends)}")
-    return vectors
+def _unpack(vectors: Vectors, turn: NDArray | None, target: NDArray) -> None:
+    """Copy and turn a few rows at a time, while they are in cache."""
+    whole = np.eye(target.shape[1], dtype=np.float32)
+    if turn is not None:
+        whole[: len(turn), : len(turn)] = turn
+    rows, buffer = vectors.picked(), aligned_zeros(ROWS_AT_ONCE, target.shape[1])
+    for first in range(0, len(rows), ROWS_AT_ONCE):
+        some, out = rows[first : first + ROWS_AT_ONCE], target[first : first + ROWS_AT_ONCE]
+        copy_rows(vectors.matrix, some, out if turn is None else buffer)
+        if turn is not None:
+            np.matmul(buffer[: len(some)], whole, out=out)
 
 
 def _receive_parts(rows: Rows, inbox: Inbox, width: int) -> dict[int, Part]:

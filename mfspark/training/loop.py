@@ -1,13 +1,10 @@
 """Alternating least squares: one loop for every objective and engine."""
 
-import functools
 import math
-import operator
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from mfspark.blocks.census import Census
 from mfspark.blocks.chunks import CHUNK
@@ -38,11 +35,11 @@ class Cut:
 
     @property
     def user_census(self) -> Census:
-        return total(self.users)
+        return self.users.total
 
     @property
     def item_census(self) -> Census:
-        return total(self.items)
+        return self.items.total
 
 
 @dataclass(frozen=True)
@@ -52,10 +49,6 @@ class Trained:
     items: Mail
     log: list[Iteration]
     kept: int  # the iteration whose item vectors these are
-
-
-def total(mail: Mail) -> Any:
-    return functools.reduce(operator.add, mail.reports.values())
 
 
 def cut(engine: Engine, chunks: Mail, layout: Layout, settings: ALSSettings) -> Cut:
@@ -117,6 +110,7 @@ class _Sweeps:
         )
         self._engine, self._blocks = engine, blocks
         self._rows = {USERS: users.trained, ITEMS: items.trained}
+        self._threads = [max(1, engine.threads // len(side.sizes)) for side in (users, items)]
         learned = settings.reg == "auto"
         self._penalty = (
             LearnedPenalty(self.objective, users, items)
@@ -127,7 +121,7 @@ class _Sweeps:
     def start(self) -> _State:
         function = partial(start, self.objective, self._penalty.start_norm, self._rows[ITEMS])
         users = self._engine.run(function, self._blocks.users.only(ROWS, MEMBERS))
-        self._penalty.moments[USERS] = total(users).moments
+        self._penalty.moments[USERS] = users.total.moments
         return _State(0, users)
 
     def sweep(self, state: _State, last: bool) -> tuple[_State, Iteration]:
@@ -138,7 +132,7 @@ class _Sweeps:
             USERS, items, state.users, warm and not last, last
         )
 
-        sums: Sums = total(users)
+        sums: Sums = users.total
         squared_error = max(float(sums.loss - user_penalty), 0.0)
         objective = self._penalty.finish_iteration(squared_error, user_penalty + item_penalty)
         every_pair = self.objective.gramian_weight * self._rows[USERS] * self._rows[ITEMS]
@@ -162,9 +156,11 @@ class _Sweeps:
     ) -> tuple[HalfStep, Mail, float]:
         """The step, what it sent, and the solved side's penalty."""
         guide = self._penalty.guide(side)
-        step = HalfStep(self.objective, side, guide, self._rows[1 - side], warm, last)
+        step = HalfStep(
+            self.objective, side, guide, self._rows[1 - side], self._threads[side], warm, last
+        )
         solved = self.run(step, fixed, previous)
-        moments = self._penalty.moments[side] = total(solved).moments
+        moments = self._penalty.moments[side] = solved.total.moments
         return step, solved, guide.penalty(moments)
 
 

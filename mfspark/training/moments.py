@@ -68,11 +68,3 @@ def balancing_turns(first: NDArray, second: NDArray, rank: int) -> list[NDArray]
     for turn, part in zip(turns, factors, strict=True):
         turn[:rank, :rank] = part * signs
     return turns
-
-
-def turn_rows(vectors: NDArray, turn: NDArray) -> None:
-    whole = np.eye(vectors.shape[1], dtype=np.float32)
-    whole[: len(turn), : len(turn)] = turn
-    for first in range(0, len(vectors), ROWS_AT_ONCE):
-        rows = vectors[first : first + ROWS_AT_ONCE]
-        rows[:] = rows @ whole

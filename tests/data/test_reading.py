@@ -111,6 +111,7 @@ def test_an_ambiguous_date_needs_its_pattern(spark, tmp_path):
         ("who,what,rating\n1,2,3\n", r"no user column among \['who', 'what', 'rating'\]"),
         ("customer,member,item\n1,2,3\n", "Any of.*--user-col"),
         ("1\n2\n3\n", "one column"),
+        ("user,item,note\n" + "1,2,a\n" * 3 + '1,3,"b\n' + "1,2,c\n" * 9, "never closed"),
     ],
 )
 def test_unreadable_text_names_the_cause(spark, tmp_path, text, message):
@@ -123,5 +124,8 @@ def test_missing_inputs_and_unknown_options(spark, tmp_path):
         read_interactions(spark, tmp_path / "absent.csv")
     with pytest.raises(InputError, match="no file, folder or table"):
         read_interactions(spark, "default.absent")
+    (tmp_path / "cut.parquet").write_bytes(b"PAR1 and no more")
+    with pytest.raises(InputError, match="cannot be read as parquet"):
+        read_interactions(spark, tmp_path / "cut.parquet")
     with pytest.raises(SettingError, match="Did you mean 'separator'"):
         read_interactions(spark, tmp_path, seperator=";")

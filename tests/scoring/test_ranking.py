@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -108,6 +110,16 @@ def test_unknown_users_of_a_rating_model_get_biases(spark, explicit_model):
 def test_user_ids_of_another_type_come_back_unchanged(spark, implicit_model):
     found = implicit_model.recommend(1, users=ids(spark, ["7", "007"], "string")).collect()
     assert sorted((r.user_id, r.source) for r in found) == [("007", "popularity"), ("7", "model")]
+
+
+def test_a_subset_that_changes_between_reads_still_gets_no_seen_items(
+    ratings, implicit_model, seen
+):
+    coin = F.udf(lambda: random.SystemRandom().random() < 0.5, "boolean").asNondeterministic()
+    users = ratings.select("user_id").distinct().where(coin())
+    found = implicit_model.recommend(30, users=users).collect()
+    assert {row.source for row in found} == {"model"}
+    assert not seen & {(row.user_id, row.item_id) for row in found}
 
 
 def test_an_empty_subset_gives_no_rows(spark, implicit_model):

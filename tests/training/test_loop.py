@@ -23,7 +23,9 @@ def test_ratings_that_are_only_offsets_are_fitted_exactly():
 @pytest.mark.parametrize("settings", [{"reg": 0.1}, {"implicit": True}], ids=str)
 @pytest.mark.parametrize("ids", [pa.int64(), pa.string()], ids=str)
 @pytest.mark.parametrize(
-    "layout", [Layout(7, 7), Layout(2, 5), Layout(300, 300), Layout(3, 3, 6, 2)], ids=str
+    "layout",
+    [Layout(7, 7), Layout(2, 1), Layout(2, 5), Layout(300, 300), Layout(3, 3, 6, 2)],
+    ids=str,
 )
 def test_factors_depend_on_neither_blocks_nor_row_order(settings, ids, layout):
     table = random_ratings().cast(pa.schema({"user": ids, "item": ids, "value": pa.float64()}))

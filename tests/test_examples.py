@@ -1,0 +1,22 @@
+"""The README's example and the notebook, run as they stand."""
+
+import re
+import runpy
+
+import pyarrow.csv
+
+from tests.support import ROOT
+
+
+def test_the_readme_s_example(spark, tmp_path, table):
+    pyarrow.csv.write_csv(table, tmp_path / "ratings.csv")
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    names = {"spark": spark}
+    exec(re.sub(r'"(ratings\.csv|models/films)"', rf'"{tmp_path}/\1"', code), names)
+    assert names["model"].version is not None
+    assert names["best"].select("user_id").distinct().count() == 40
+
+
+def test_the_quick_start_notebook(spark):
+    names = runpy.run_path(str(ROOT / "notebooks/quick_start.py"))
+    assert names["recommendations"].count() == 5 * 500
