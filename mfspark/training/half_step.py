@@ -81,10 +81,9 @@ class HalfStep:
             solver.solve_split(ratings.rows(row, done), part, supports[row:done], solved[row:done])
         solver.solve(ratings.rows(done, len(ratings)), supports[done:], solved[done:], spread)
         weighted = rows.tallies[:, WEIGHT] > 0
+        loss, weight = solver.totals
         errors = (0.0, 0.0) if held_out is None else neighbours.held_out_error(held_out, solved)
-        return solved, Sums(
-            self.guide.moments(solved, supports * weighted), *solver.totals, *errors
-        )
+        return solved, Sums(self.guide.moments(solved, supports * weighted), loss, weight, *errors)
 
     def _receive_vectors(self, block: int, rows: Rows, inbox: Inbox, spread: Spread) -> NDArray:
         ends = dict(zip(rows.incoming, np.cumsum(list(rows.incoming.values())), strict=True))
