@@ -33,7 +33,8 @@ def files_at(spark: SparkSession, path: str) -> list[str]:
     """The files under a path or a glob, except those that Spark takes for hidden."""
     try:
         reader = spark.read.format("binaryFile").option("recursiveFileLookup", True)
-        return reader.load(path).inputFiles()
+        # Given one path that is missing, Spark logs a stack trace; given two, it only raises.
+        return sorted(set(reader.load([path, path]).inputFiles()))
     except AnalysisException as error:
         if "PATH_NOT_FOUND" not in str(error):
             raise
