@@ -23,7 +23,7 @@ def describe(jvm: Any) -> str:
     if blas != "JNIBLAS":
         raise SystemExit(f"MLlib loaded {blas}, which is no fair peer. Install libopenblas-dev.")
     libraries = Path(f"/proc/{jvm.ProcessHandle.current().pid()}/maps").read_text()
-    loaded = ", ".join(sorted(set(re.findall(r"/(lib\w*blas[\w.-]*\.so)", libraries))))
+    loaded = ", ".join(sorted(set(re.findall(r"/(lib(?:open)?blas[\w.-]*\.so)", libraries))))
     (processor, *_) = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     return (
