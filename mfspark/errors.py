@@ -2,6 +2,8 @@
 
 import importlib.util
 
+EXAMPLES = 3  # of bad entries, in a message
+
 
 class MfsparkError(Exception):
     """The command line prints these without a stack trace."""

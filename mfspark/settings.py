@@ -12,6 +12,7 @@ from typing import Any, Self
 from mfspark.errors import SettingError
 
 MAX_RANK = 512
+FORMATS = ("delta", "parquet")
 
 
 def setting(

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from mfspark.blocks import ids
 from mfspark.blocks.messages import Message, report
 from mfspark.blocks.values import Values
+from mfspark.errors import EXAMPLES
 from mfspark.kernels.entries import group, take
 
 CHUNK = "chunk"
 CHUNK_BYTES = 64 << 20
 CHUNK_ROWS = 2 << 20
 LARGEST_VALUE = 1e12  # its square still fits float32, with room for sums
-EXAMPLES = 3
 
 
 @dataclass(frozen=True)

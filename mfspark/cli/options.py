@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from mfspark.settings import ALSSettings, Columns, Settings, Source, setting
-
-_FORMATS = ("delta", "parquet")
+from mfspark.settings import FORMATS, ALSSettings, Columns, Settings, Source, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +10,7 @@ class Training(Settings):
     input: str = setting(None, "path or catalog name of the interactions")
     model: str = setting(None, "path or catalog name under which to save")
     validation: str | None = setting(None, "held-out interactions, in the form of the input")
-    format: str | None = setting(None, "of the factor tables; delta if new", choices=_FORMATS)
+    format: str | None = setting(None, "of the factor tables; delta if new", choices=FORMATS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +18,7 @@ class Scoring(Settings):
     model: str = setting(None, "path or catalog name of the model")
     version: str | None = setting(None, "of the model; by default, the current one")
     output: str | None = setting(None, "path or catalog name; without it, some rows are printed")
-    format: str | None = setting(None, "of the output; by default, the model's", choices=_FORMATS)
+    format: str | None = setting(None, "of the output; by default, the model's", choices=FORMATS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from mfspark.data.columns import column
-from mfspark.errors import InputError
+from mfspark.errors import EXAMPLES, InputError
 
-EXAMPLES = 3
 _MILLISECONDS_FROM = 1e11  # as seconds, this is the year 5138
 _CLOCKS = ("", " H:mm", " H:mm:ss", " h:mm a", " h:mm:ss a")
 _FIELDS = (

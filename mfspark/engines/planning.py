@@ -60,17 +60,22 @@ class Shape:
 
     def user_block_bytes(self, blocks: int) -> float:
         cutting = self.ratings / blocks * (CUTTING_BYTES + 3 * self.entry_bytes)
+        cutting += self.neighbours(self.items, blocks) * self._id_cost
         return self._block_bytes(self.users, self.items, blocks, cutting)
 
     def item_block_bytes(self, blocks: int) -> float:
-        cutting = self.ratings / blocks * 3 * (4 + self.entry_bytes)
+        cutting = self.ratings / blocks * 2.5 * (4 + self.entry_bytes)
         return self._block_bytes(self.items, self.users, blocks, cutting)
 
     def _block_bytes(self, rows: int, others: int, blocks: int, cutting: float) -> float:
         own, neighbours = rows / blocks, self.neighbours(others, blocks)
         solving = self.ratings / blocks * (4 + self.entry_bytes)
         solving += 4 * self.width * (1.25 * neighbours + 3.5 * own)
-        return max(solving, cutting + (own + neighbours) * (3 * self.id_bytes + 40))
+        return max(solving, cutting + own * self._id_cost)
+
+    @property
+    def _id_cost(self) -> float:
+        return 3 * self.id_bytes + 40
 
 
 def plan_layout(shape: Shape, settings: ALSSettings, cores: int) -> Layout:

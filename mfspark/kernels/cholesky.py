@@ -118,7 +118,7 @@ def solve_rows(
     b: NDArray,
     fixed: NDArray,
     shared: NDArray,  # may have no rows, which stands for zero
-    pull: NDArray,
+    pull: NDArray,  # one row for all, or one for each
     support: NDArray,
     lanes: NDArray,
     unknowns: int,
@@ -133,7 +133,7 @@ def solve_rows(
             for column in range(lane - lane % LANES, len(matrix), LANES):
                 part = load(shared, lane, column, 1) if lane < len(shared) else zero(1)
                 store(matrix, lane, column, part)
-            sides[0, lane] = pull[0, lane]
+            sides[0, lane] = pull[min(row, len(pull) - 1), lane]
         begin, end = starts[row], starts[row + 1]
         _accumulate(begin, end, columns, a, b, fixed, matrix, sides, plain, weighted)
         for lane in range(unknowns):

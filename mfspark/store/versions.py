@@ -13,11 +13,11 @@ from pyspark.sql import functions as F
 from mfspark.data.locations import as_text, require_delta
 from mfspark.data.parsing import type_of
 from mfspark.errors import SettingError, StoreError
+from mfspark.settings import FORMATS
 from mfspark.store.layouts import HISTORY, ITEMS, LOG, USERS, Layout
 from mfspark.tables import Info, Tables
 
 FORMAT_VERSION = 1
-FORMATS = ("delta", "parquet")
 CREATED, PUBLISHED = "created", "published"
 _LOG_COLUMNS = {"sequence", "event", "time", "format_version", "info", "version"}
 

@@ -16,6 +16,9 @@ from mfspark.training.regularisation import Guide
 
 Spread = Callable[[Callable, Iterable], Iterable]  # `map`, or the same on threads
 RANK_CUTOFF = 1e-6  # eigenvalues below this share of the largest are float32 noise
+STRIPE_BYTES = 4 << 20
+ONE_STRIPE = 1 << 40
+STRIPED_ENTRIES = 1 << 22  # in a batch, at most
 
 
 @dataclass
@@ -123,11 +126,21 @@ class Solver:
         self._common = _Common(shared, aligned_zeros(1, width), lanes)
 
     def solve(self, ratings: Ratings, supports: NDArray, solved: NDArray, spread: Spread) -> None:
+        stripe, size = self._stripes(ratings)
+
         def solve_batch(batch: tuple[slice, Ratings]) -> NDArray:
             rows, own = batch
-            return self._solve(own, self._common, supports[rows], solved[rows])
+            return self._solve(own, self._common, supports[rows], solved[rows], stripe)
 
-        self.totals += sum(spread(solve_batch, ratings.batches()))
+        self.totals += sum(spread(solve_batch, ratings.batches(size)))
+
+    def _stripes(self, ratings: Ratings) -> tuple[int, int]:
+        """Vectors in a stripe and entries in a batch. Stripes pay where rows are long."""
+        fixed = self._neighbours.vectors
+        stripes = fixed.nbytes // STRIPE_BYTES
+        if self._exact or stripes < 4 or len(ratings.columns) < 16 * stripes * len(ratings):
+            return ONE_STRIPE, BATCH_ENTRIES
+        return len(fixed) // stripes + 1, min(12 * len(fixed), STRIPED_ENTRIES)
 
     def solve_split(self, row: Ratings, part: Part, support: NDArray, solved: NDArray) -> None:
         """Solve one row, part of whose equation was summed elsewhere."""
@@ -138,7 +151,12 @@ class Solver:
         self.totals += self._solve(row, common, support, solved) + np.r_[part.constant, part.weight]
 
     def _solve(
-        self, batch: Ratings, common: _Common, supports: NDArray, solved: NDArray
+        self,
+        batch: Ratings,
+        common: _Common,
+        supports: NDArray,
+        solved: NDArray,
+        stripe: int = ONE_STRIPE,
     ) -> NDArray:
         columns, a, b, constant = self._neighbours.coefficients(batch)
         fixed, lanes = self._neighbours.vectors, self._settings.lanes
@@ -148,7 +166,7 @@ class Solver:
             cholesky.solve_rows(*equation, lanes, solved, *cholesky.workspace(fixed.shape[1]))
         energy = np.empty(len(batch))
         steps = 0 if self._exact else self._settings.cg_steps  # no step still gives the energy
-        conjugate_gradients(fixed.shape[1])(*equation, steps, solved, energy)
+        conjugate_gradients(fixed.shape[1])(*equation, steps, stripe, solved, energy)
         for row in np.flatnonzero(~np.isfinite(energy)):
             own = slice(batch.starts[row], batch.starts[row + 1])
             penalty = (by_lane[0] + supports[row] * by_lane[1])[:lanes]

@@ -65,7 +65,9 @@ class HalfStep:
         width = padded(settings.lanes)
         solved = aligned_zeros(len(ratings), width)
         if self.warm:
-            _unpack(own_vectors(self.side, block, rows, inbox), self.guide.own_turn, solved)
+            _Unpacker(self.guide.own_turn, width)(
+                own_vectors(self.side, block, rows, inbox), solved
+            )
         fixed = self._receive_vectors(block, rows, inbox, spread)
         parts = _receive_parts(rows, inbox, width)
         if self.guide.fixed_turn is not None:
@@ -88,6 +90,7 @@ class HalfStep:
     def _receive_vectors(self, block: int, rows: Rows, inbox: Inbox, spread: Spread) -> NDArray:
         ends = dict(zip(rows.incoming, np.cumsum(list(rows.incoming.values())), strict=True))
         vectors = aligned_zeros(sum(rows.incoming.values()), padded(self.objective.settings.lanes))
+        unpack = _Unpacker(self.guide.fixed_turn, vectors.shape[1])
 
         def arrivals() -> Iterator[Message]:
             yield from inbox.each(VECTORS)
@@ -97,7 +100,7 @@ class HalfStep:
         def place(message: Message) -> int:
             end = ends[message.sender]
             target = vectors[end - rows.incoming[message.sender] : end]
-            _unpack(message.body, self.guide.fixed_turn, target)
+            unpack(message.body, target)
             return message.sender
 
         if missing := set(ends) - set(spread(place, arrivals())):
@@ -145,17 +148,24 @@ def _parts(hosts: Neighbours, guests: Ratings) -> list[Part]:
     return [hosts.part(guests.rows(row, row + 1)) for row in range(len(guests))]
 
 
-def _unpack(vectors: Vectors, turn: NDArray | None, target: NDArray) -> None:
-    """Copy and turn a few rows at a time, while they are in cache."""
-    whole = np.eye(target.shape[1], dtype=np.float32)
-    if turn is not None:
-        whole[: len(turn), : len(turn)] = turn
-    rows, buffer = vectors.picked(), aligned_zeros(ROWS_AT_ONCE, target.shape[1])
-    for first in range(0, len(rows), ROWS_AT_ONCE):
-        some, out = rows[first : first + ROWS_AT_ONCE], target[first : first + ROWS_AT_ONCE]
-        copy_rows(vectors.matrix, some, out if turn is None else buffer)
+class _Unpacker:
+    """Copies and turns a few rows at a time, while they are in cache."""
+
+    def __init__(self, turn: NDArray | None, width: int) -> None:
+        self._turn = None
         if turn is not None:
-            np.matmul(buffer[: len(some)], whole, out=out)
+            self._turn = np.eye(width, dtype=np.float32)
+            self._turn[: len(turn), : len(turn)] = turn
+
+    def __call__(self, vectors: Vectors, target: NDArray) -> None:
+        rows = vectors.picked()
+        if self._turn is None:
+            return copy_rows(vectors.matrix, rows, target)
+        buffer = aligned_zeros(min(len(rows), ROWS_AT_ONCE), target.shape[1])
+        for first in range(0, len(rows), ROWS_AT_ONCE):
+            some = rows[first : first + ROWS_AT_ONCE]
+            copy_rows(vectors.matrix, some, buffer)
+            np.matmul(buffer[: len(some)], self._turn, out=target[first : first + len(some)])
 
 
 def _receive_parts(rows: Rows, inbox: Inbox, width: int) -> dict[int, Part]:

@@ -6,6 +6,7 @@ import pytest
 
 from mfspark.blocks.cutting import Layout
 from mfspark.blocks.vectors import start_vectors
+from mfspark.training import equations
 from mfspark.training.regularisation import FixedPenalty
 from tests.reference.dense import DenseProblem
 from tests.support import fit_table, random_ratings, table_of
@@ -131,3 +132,12 @@ def test_a_rank_above_the_data_s_stays_finite_for_100_iterations(settings, solve
     assert np.isfinite(fit.users.factors).all()
     assert np.isfinite(fit.items.factors).all()
     assert all(np.isfinite(entry.objective) for entry in fit.log)
+
+
+@every_objective
+def test_stepping_by_stripes_changes_nothing(settings, monkeypatch):
+    table = data_for(settings, users=400, items=6, count=2000)
+    options = {"layout": Layout(2, 1), "rank": 5, "iterations": 3, **settings}
+    plain = fit_table(table, **options)
+    monkeypatch.setattr(equations, "STRIPE_BYTES", 64 * 50)  # eight stripes of the users
+    fit_table(table, **options).items.assert_close(plain.items, 1e-4)
