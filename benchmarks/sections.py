@@ -121,8 +121,9 @@ def defaults(bench: Bench) -> Iterator[Row]:
 
 def scale(bench: Bench) -> Iterator[Row]:
     fit_ours(bench.read("large"), **MATCHING, engine="cluster", reg=REG, iterations=1)
-    cases = [("large", blocks, 3) for blocks in (2, 8, 32)]
-    for name, blocks, iterations in [*cases, ("huge", None, 3), ("skewed", None, 2)]:
+    cases: list[tuple[str, int | None, int]] = [("large", blocks, 3) for blocks in (2, 8, 32)]
+    cases += [(name, None, ITERATIONS) for name in ("large", "huge")]
+    for name, blocks, iterations in [*cases, ("thin", None, 2), ("skewed", None, 2)]:
         settings = MATCHING | {"implicit": True, "reg": REG, "iterations": iterations}
         row, model = fit_ours(bench.read(name), 1, engine="cluster", blocks=blocks, **settings)
         shape, layout = bench.shape(model), Layout(model.info.user_blocks, model.info.item_blocks)
@@ -139,6 +140,10 @@ def scale(bench: Bench) -> Iterator[Row]:
             / MB,
             "modelled worker MB": (IDLE_WORKER_BYTES + max(need)) / MB,
         }
+        if name == "huge":
+            row, _ = measure(bench.spark, partial(_score, model.recommend, 10))
+            yield {"case": "huge, top 10", **row}
+        del model
 
 
 def operations(bench: Bench) -> Iterator[Row]:

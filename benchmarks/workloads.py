@@ -93,6 +93,7 @@ WORKLOADS = {
         Workload("large-strings", 138_000, 27_000, 152, string_ids=True),
         Workload("sparse", 2_000_000, 500_000, 9.7),
         Workload("huge", 1_380_000, 27_000, 152),
+        Workload("thin", 5_000_000, 27_000, 4),
         Workload("skewed", 5_000_000, 27_000, 3, shared_item=True),
     )
 }

@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("tests.support")
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    from mfspark.cli.session import embedded_session
+    from mfspark.cli.session import SHORT_JOB, embedded_session
 
     settings = {
         "spark.master": "local[2,2]",  # a failed task is tried once more
@@ -16,10 +16,12 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-        # Thousands of tiny queries gain nothing from the JVM's optimising compiler.
-        # The large stack is for the lineage of MLlib, a peer in some tests.
         "spark.driver.extraJavaOptions": " ".join(
-            ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m", "-Xss16m"]
+            [
+                *SHORT_JOB.values(),
+                "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",  # loads faster
+                "-Xss16m",  # for the lineage of MLlib, a peer in some tests
+            ]
         ),
     }
     session = embedded_session(settings=settings)

@@ -1,5 +1,6 @@
 """One function for each command."""
 
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from mfspark.als import ALS
 from mfspark.cli import options
-from mfspark.cli.session import embedded_session, get_session, on_platform
+from mfspark.cli.session import SHORT_JOB, embedded_session, get_session, on_platform
 from mfspark.data.columns import column
 from mfspark.data.interactions import roles_used
 from mfspark.data.locations import as_text, is_catalog_name
@@ -23,6 +24,7 @@ from mfspark.training.progress import announce
 
 Values = dict[str, Any]
 PRINTED_ROWS = 20
+SMALL_BYTES = 16 << 20
 _LOCATIONS = ("input", "validation", "model", "output", "users", "items", "among", "exclude")
 
 
@@ -85,7 +87,7 @@ def predict(values: Values) -> None:
 
 
 def demo(values: Values) -> None:
-    folder, spark = Path(options.Demo.pick(values).output).absolute(), get_session()
+    folder, spark = Path(options.Demo.pick(values).output).absolute(), get_session(SHORT_JOB)
     plays = spark.createDataFrame(play_counts())
     write_results(plays, folder / "plays", "delta", "delta")
     ALS(implicit=True, rank=16, engine="cluster", blocks=2).fit(plays).save(folder / "model")
@@ -112,7 +114,16 @@ def _session(values: Values, writes_delta: bool) -> SparkSession:
     paths = [as_text(values[name]) for name in _LOCATIONS if values.get(name)]
     logs = (Path(path, folder, "_delta_log") for path in paths for folder in ("", "versions"))
     remote = any("://" in path for path in paths)
-    return embedded_session(delta=writes_delta or remote or any(map(Path.exists, logs)))
+    delta = writes_delta or remote or any(map(Path.exists, logs))
+    return embedded_session(
+        delta, SHORT_JOB if _is_small(values.get("input") or values["model"]) else None
+    )
+
+
+def _is_small(location: str) -> bool:
+    path = Path(as_text(location))
+    sizes = accumulate(file.stat().st_size for file in chain([path], path.rglob("*")))
+    return path.exists() and all(size < SMALL_BYTES for size in sizes)
 
 
 def _load(values: Values) -> tuple[SparkSession, Model]:

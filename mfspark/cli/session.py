@@ -20,6 +20,10 @@ from mfspark.engines.resources import free_memory, usable_cores
 from mfspark.errors import SetupError, require
 
 OLDEST_JAVA = 17
+# A job on little data ends before the JVM's optimising compiler has repaid its cost.
+SHORT_JOB = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+}
 _PLATFORM_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
 
 
@@ -28,8 +32,8 @@ def on_platform() -> bool:
     return bool(SparkSession.getActiveSession()) or any(map(os.environ.get, _PLATFORM_VARIABLES))
 
 
-def get_session() -> SparkSession:
-    return SparkSession.builder.getOrCreate() if on_platform() else embedded_session()
+def get_session(settings: dict[str, str] | None = None) -> SparkSession:
+    return SparkSession.builder.getOrCreate() if on_platform() else embedded_session(True, settings)
 
 
 def embedded_session(delta: bool = True, settings: dict[str, str] | None = None) -> SparkSession:
