@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark accuracy
 
 demo: .venv/spark.installed
 	$(BIN)/mfspark demo
@@ -17,6 +17,9 @@ lint: .venv/test.installed .venv/lint.installed
 
 benchmark: .venv/benchmark.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+accuracy: .venv/benchmark.installed
+	$(BIN)/python -m benchmarks --accuracy $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mfspark needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")'

@@ -1,6 +1,7 @@
 """Fits on Spark, timed from Parquet to materialised factors."""
 
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 from pyspark.ml.recommendation import ALS as MLlibALS
@@ -13,15 +14,17 @@ from mfspark import ALS, Model
 from mfspark.engines.platform import core_count
 
 
-def fit_ours(ratings: DataFrame, repeats: int = 1, **settings: Any) -> tuple[Row, Model]:
+def fit_ours(
+    ratings: DataFrame, repeats: int = 1, kind: Callable[..., Any] = ALS, **settings: Any
+) -> tuple[Row, Model]:
     def fit(frame: DataFrame, **changes: Any) -> Model:
-        model = ALS(**settings | changes, progress=False).fit(frame)
+        model = kind(**settings | changes, progress=False).fit(frame)
         drain(model.user_factors, model.item_factors)
         return model
 
     spark = ratings.sparkSession
     # Spark ends idle Python workers while a peer runs.
-    fit(ratings.limit(5000).repartition(core_count(spark)), iterations=1, blocks=core_count(spark))
+    fit(ratings.limit(5000).repartition(core_count(spark)), iterations=2, blocks=core_count(spark))
     row, model = measure(spark, lambda: fit(ratings), repeats)
     log = model.info.log[:-1] or model.info.log  # the last iteration solves users exactly
     return row | {"per iteration": statistics.median(entry.seconds for entry in log)}, model

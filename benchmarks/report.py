@@ -28,8 +28,10 @@ def markdown(rows: list[Row]) -> str:
 def _cell(name: str, value: object) -> str:
     if not isinstance(value, int | float):
         return str(value or "")
-    if "RMSE" in name:
+    if re.search("RMSE|NDCG|HR@", name):
         return f"{value:.4f}"
+    if 0 < value < 0.1 and "MB" not in name:
+        return f"{value:.3f}"
     digits = 0 if value >= 100 or "MB" in name else 1 if value >= 10 else 2
     return f"{value:,.{digits}f}"
 

@@ -1,4 +1,4 @@
-"""What is measured. Each section yields the rows of one table; a case's first row is its peer."""
+"""The speed of plain ALS. Each section yields the rows of one table; a case's first row is its peer."""
 
 import json
 import os
@@ -6,24 +6,22 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
 import pyspark
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
 import mfspark
+from benchmarks.bench import ITERATIONS, PLAIN_REG, RANK, REG, Bench
 from benchmarks.contenders import fit_mllib, fit_ours, mllib_factors, our_factors
 from benchmarks.measuring import Row, drain, measure, timed
 from benchmarks.peers import PEERS, run_peer
-from benchmarks.workloads import WORKLOADS
 from mfspark.blocks.cutting import Layout
-from mfspark.engines.planning import IDLE_WORKER_BYTES, MB, Shape
+from mfspark.engines.planning import IDLE_WORKER_BYTES, MB
 
-RANK, ITERATIONS, REG, PLAIN_REG = 64, 10, 0.05, 10.0
 # Workload, rank and iterations; fewer where MLlib would take the better part of an hour.
 OFF_THE_PATH = [
     ("large", 10, 10),
@@ -34,23 +32,6 @@ OFF_THE_PATH = [
     ("sparse", 32, 3),
 ]
 MATCHING: dict[str, Any] = {"rank": RANK, "biases": "none", "confidence": "linear"}
-
-
-@dataclass(frozen=True)
-class Bench:
-    spark: SparkSession
-    folder: Path
-    large: str = "large"  # the workload of the headline figures
-
-    def path(self, workload: str) -> Path:
-        return WORKLOADS[self.large if workload == "large" else workload].path(self.folder)
-
-    def read(self, workload: str) -> DataFrame:
-        return self.spark.read.parquet(str(self.path(workload)))
-
-    def shape(self, model: mfspark.Model) -> Shape:
-        counts = model.info.counts
-        return Shape(counts.ratings, counts.users, counts.items, RANK)
 
 
 def _score(call: Callable[..., DataFrame], *arguments: Any) -> None:
@@ -207,6 +188,3 @@ def variants(bench: Bench) -> Iterator[Row]:
         command = [sys.executable, "-m", "benchmarks.variant", how, str(bench.path("large"))]
         printed = subprocess.check_output(command, env=os.environ | environment, text=True)
         yield {"case": case, **json.loads(printed.splitlines()[-1])}
-
-
-SECTIONS = {f.__name__: f for f in (cluster, memory, defaults, variants, operations, scale)}

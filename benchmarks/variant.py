@@ -7,8 +7,9 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from benchmarks.bench import REG
 from benchmarks.measuring import drain, timed
-from benchmarks.sections import MATCHING, REG
+from benchmarks.sections import MATCHING
 from mfspark import ALS, Model
 from mfspark.cli.session import embedded_session
 

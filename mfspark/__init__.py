@@ -6,29 +6,49 @@ Names are imported on first use, so that `import mfspark` needs neither pyspark 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mfspark.errors import InputError, MfsparkError, SettingError, SetupError, StoreError, require
+from mfspark.errors import (
+    InputError,
+    MfsparkError,
+    SettingError,
+    SetupError,
+    StoreError,
+    TrainingError,
+    require,
+)
 
 if TYPE_CHECKING:
-    from mfspark.als import ALS
+    from mfspark import evaluation
     from mfspark.data.reading import read_interactions
+    from mfspark.estimators import ALS, SGD
     from mfspark.model import Model, load
 
 __all__ = [
     "ALS",
+    "SGD",
     "InputError",
     "MfsparkError",
     "Model",
     "SettingError",
     "SetupError",
     "StoreError",
+    "TrainingError",
+    "evaluation",
     "load",
     "read_interactions",
 ]
-_HOMES = {"ALS": "als", "Model": "model", "load": "model", "read_interactions": "data.reading"}
+_HOMES = {
+    "ALS": "estimators",
+    "SGD": "estimators",
+    "Model": "model",
+    "load": "model",
+    "read_interactions": "data.reading",
+    "evaluation": "evaluation",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'mfspark' has no attribute {name!r}")
     require("pyspark", "pandas")
-    return getattr(importlib.import_module(f"mfspark.{_HOMES[name]}"), name)
+    module = importlib.import_module(f"mfspark.{_HOMES[name]}")
+    return module if name == _HOMES[name] else getattr(module, name)

@@ -17,6 +17,10 @@ class InputError(MfsparkError, ValueError):
     """The data cannot be read or trained on."""
 
 
+class TrainingError(MfsparkError):
+    """Training diverged."""
+
+
 class StoreError(MfsparkError):
     """A location cannot be read or written as a model."""
 

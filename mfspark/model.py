@@ -1,13 +1,15 @@
 """A trained model: its tables, and what can be asked of them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from mfspark.data.columns import column, find_columns
-from mfspark.data.parsing import check_frame, check_id_type
+from mfspark.data.parsing import check_frame, check_id_type, moment, typed
 from mfspark.errors import SettingError
+from mfspark.scoring import times
 from mfspark.scoring.cells import Ranker
 from mfspark.scoring.predict import predict
 from mfspark.scoring.ranking import Side, top_k
@@ -54,12 +56,21 @@ class Model:
         *,
         user_col: str | None = None,
         item_col: str | None = None,
+        time_col: str | None = None,
+        time_format: str | None = None,
         prediction_col: str = "prediction",
         source_col: str = "source",
     ) -> DataFrame:
-        """Every row of `pairs`, with its prediction and where that came from."""
-        names = self._id_columns(pairs, user=user_col, item=item_col)
-        return predict(self.tables, pairs, names, prediction_col, source_col)
+        """Every row of `pairs`, with its prediction and where that came from.
+
+        A temporal model predicts at each row's time, or without one at the end of its data.
+        """
+        given = Columns(user_col=user_col, item_col=item_col, time_col=time_col)
+        names = self.columns_in(pairs, given, ["user", "item"] + ["time"] * self.info.temporal)
+        time = None
+        if "time" in names:
+            time = typed(pairs, {"time": names["time"]}, time_format)["time"]
+        return predict(self.tables, pairs, names, prediction_col, source_col, time)
 
     def recommend(
         self,
@@ -69,9 +80,14 @@ class Model:
         items: DataFrame | None = None,
         exclude_seen: bool = True,
         exclude: DataFrame | None = None,
+        as_of: Any = None,
     ) -> DataFrame:
-        """Each user's best items: user_id, item_id, rank, score, source."""
-        sides = self._users(users, exclude_seen), self._items(items)
+        """Each user's best items: user_id, item_id, rank, score, source.
+
+        `as_of` is a time for a temporal model; by default, the end of its data.
+        """
+        model = self._at(as_of)
+        sides = model._users(users, exclude_seen), model._items(items)
         ranked = self._top(self._ranker(k, users_ask=True), *sides, exclude, ("user", "item"))
         return ranked.withColumnsRenamed({"query": "user_id", "candidate": "item_id"})
 
@@ -83,9 +99,11 @@ class Model:
         users: DataFrame | None = None,
         exclude_seen: bool = True,
         exclude: DataFrame | None = None,
+        as_of: Any = None,
     ) -> DataFrame:
         """Each item's best users: item_id, user_id, rank, score, source."""
-        sides = self._items(items), self._users(users, exclude_seen)
+        model = self._at(as_of)
+        sides = model._items(items), model._users(users, exclude_seen)
         ranked = self._top(self._ranker(k, users_ask=False), *sides, exclude, ("item", "user"))
         return ranked.withColumnsRenamed({"query": "item_id", "candidate": "user_id"})
 
@@ -97,6 +115,31 @@ class Model:
         ranker = Ranker(k, rank, users_ask=False, cosine=True, scale=(-1, 1))
         ranked = self._top(ranker, self._items(items), self._items(among))
         return ranked.withColumnsRenamed({"query": "item_id", "candidate": "similar_item_id"})
+
+    def lists_to_judge(
+        self, k: int, users: DataFrame, exclude_seen: bool, baseline: bool
+    ) -> DataFrame:
+        """For evaluation: `recommend`, and in the same pass each user's most popular items."""
+        ranker = replace(self._ranker(k, users_ask=True), baseline=baseline)
+        return self._top(ranker, self._users(users, exclude_seen), self._items(None))
+
+    def columns_in(
+        self, frame: DataFrame, given: Columns, roles: Collection[str]
+    ) -> dict[str, str]:
+        """For each role the given column, else the one trained on, else a usual name."""
+        check_frame(frame)
+        names = find_columns(frame.columns, given, roles, self.info.names)
+        for role in {"user", "item"} & set(names):
+            check_id_type(frame, names[role])
+        return names
+
+    def _at(self, time: Any) -> "Model":
+        if time is None:
+            return self
+        if not self.info.temporal:
+            raise SettingError("as_of needs a model trained with temporal. Leave it out.")
+        when = moment(self.tables.user_factors.sparkSession, time, "as_of")
+        return replace(self, tables=times.tables_at(self.tables, times.day_of(when)))
 
     def _ranker(self, k: int, users_ask: bool) -> Ranker:
         info = self.info
@@ -114,7 +157,7 @@ class Model:
         roles: tuple[str, ...] = (),
     ) -> DataFrame:
         if exclude is not None:
-            names = self._id_columns(exclude, user=None, item=None)
+            names = self.columns_in(exclude, Columns(), roles)
             exclude = exclude.select(*(column(names[r]) for r in roles)).toDF("query", "candidate")
         return top_k(ranker, queries, candidates, exclude, self.info.settings["worker_memory_mb"])
 
@@ -136,21 +179,8 @@ class Model:
             return None
         check_frame(frame)
         only = frame.columns[0] if len(frame.columns) == 1 else None
-        name = self._id_columns(frame, **{role: only})[role]
+        name = self.columns_in(frame, Columns(**{f"{role}_col": only}), [role])[role]
         return frame.select(column(name).alias("id"))
-
-    def _id_columns(self, frame: DataFrame, **given: str | None) -> dict[str, str]:
-        """For each role the given column, else the one trained on, else a usual name."""
-        check_frame(frame)
-        trained = {"user": self.info.user_col, "item": self.info.item_col}
-        hints = {
-            f"{role}_col": name or (trained[role] if trained[role] in frame.columns else None)
-            for role, name in given.items()
-        }
-        names = find_columns(frame.columns, Columns(**hints), given)
-        for name in names.values():
-            check_id_type(frame, name)
-        return names
 
 
 def load(spark: SparkSession, location: Any, version: str | None = None) -> Model:

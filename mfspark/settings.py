@@ -1,94 +1,15 @@
 """Every setting, declared once: the keyword, the TOML key and the flag share its name."""
 
 import dataclasses
-import difflib
-import math
-import numbers
-import typing
-from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from mfspark.checked import Settings, setting
 from mfspark.errors import SettingError
 
 MAX_RANK = 512
 FORMATS = ("delta", "parquet")
-
-
-def setting(
-    default: Any,
-    meaning: str,
-    *,
-    choices: Collection[str] = (),
-    least: float = -math.inf,
-    most: float = math.inf,
-) -> Any:
-    rules = {"help": meaning, "choices": choices, "least": least, "most": most}
-    return dataclasses.field(default=default, metadata=rules)
-
-
-def kinds_of(field: dataclasses.Field) -> tuple[Any, ...]:
-    return typing.get_args(field.type) or (field.type,)
-
-
-def refuse_unknown(names: Iterable[str], known: Collection[str], where: str = "") -> None:
-    for name in names:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            remedy = f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(known)}."
-            raise SettingError(f"Unknown setting {name!r}{where}. {remedy}")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """Checks each field against its annotation and the rules given to `setting`."""
-
-    def __new__(cls, **settings: Any) -> Self:
-        refuse_unknown(settings, cls.names())
-        return super().__new__(cls)
-
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
-
-    @classmethod
-    def names(cls) -> list[str]:
-        return [field.name for field in dataclasses.fields(cls)]
-
-    @classmethod
-    def pick(cls, values: Mapping[str, Any]) -> Self:
-        """From those of the values that are this class's."""
-        return cls(**{name: values[name] for name in cls.names() if name in values})
-
-
-def _checked(field: dataclasses.Field, value: Any) -> Any:
-    kinds, rules = kinds_of(field), field.metadata
-    if isinstance(value, bool) or value is None:
-        if type(value) in kinds:
-            return value
-    elif isinstance(value, str):
-        if str in kinds and (not rules["choices"] or value in rules["choices"]):
-            return value
-    elif isinstance(value, numbers.Real) and rules["least"] <= value <= rules["most"]:
-        if float in kinds and math.isfinite(value):
-            return float(value)
-        if int in kinds and isinstance(value, numbers.Integral):
-            return int(value)
-    raise SettingError(f"{field.name} cannot be {value!r}. Set it to {describe(field)}.")
-
-
-def describe(field: dataclasses.Field) -> str:
-    """The values that a setting takes, in words."""
-    kinds, rules = kinds_of(field), field.metadata
-    options = [repr(choice) for choice in rules["choices"]]
-    if int in kinds or float in kinds:
-        noun = "a number" if float in kinds else "a whole number"
-        least, most = rules["least"], rules["most"]
-        bounds = f"from {least:,} to {most:,}" if most < math.inf else f"of at least {least:,}"
-        options.insert(0, f"{noun} {bounds}")
-    if bool in kinds:
-        options += ["true", "false"]
-    return " or ".join(options) or "text"
+_USUAL_RANK = "32, or 128 if implicit"  # until the settings are made
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,34 +37,53 @@ class Source(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ALSSettings(Settings):
-    """A setting left at None takes the default for the kind of feedback; see `resolved`."""
+class Judging(Settings):
+    """How to evaluate."""
 
-    rank: int = setting(32, "factors for each user and item", least=1, most=MAX_RANK)
-    iterations: int = setting(10, "sweeps over items and users, at most", least=1)
+    k: int = setting(10, "length of each list", least=1)
+    relevant_from: float | None = setting(None, "least held-out value that makes an item relevant")
+    exclude_seen: bool = setting(True, "leave out the pairs that were trained on")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Splitting(Settings):
+    """How to hold rows out."""
+
+    by: str = setting("hash", "what to hold out", choices=("hash", "time", "last"))
+    test_share: float = setting(0.2, "by hash or time: share to hold out", least=1e-6, most=0.999)
+    cutoff: str | None = setting(None, "by time: hold out from this time on, not a share")
+    last: int = setting(1, "by last: rows to hold out for each user", least=1)
+    seed: int = setting(0, "of the hash", least=0, most=2**63 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cutoff is not None and self.by != "time":
+            raise SettingError("cutoff is for a split by time. Set by to 'time' too.")
+        if self.last != 1 and self.by != "last":
+            raise SettingError("last is for a split by last rows. Set by to 'last' too.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Settings):
+    """What ALS and SGD share. One left at None gets its default from `resolved`."""
+
+    rank: int = setting(_USUAL_RANK, "factors for each user and item", least=1, most=MAX_RANK)
+    iterations: int | None = setting(None, "passes over the data, at most", least=1)
     reg: float | str | None = setting(None, "regularisation λ", choices=("auto",), least=0)
     reg_scaling: str | None = setting(
         None, "how λ grows with a row's ratings", choices=("none", "count", "frequency")
     )
-    reg_exponent: float = setting(1.0, "ν in frequency scaling", least=0, most=2)
-    biases: str | None = setting(None, "user and item offsets", choices=("none", "learned"))
-    implicit: bool = setting(False, "values are counts of events, not ratings")
-    alpha: float = setting(1.0, "implicit: weight of an observed pair", least=0, most=10**6)
-    confidence: str = setting(
-        "log", "implicit: how weight grows with the value", choices=("linear", "log", "binary")
+    biases: str | None = setting(
+        None, "user and item offsets", choices=("none", "static", "learned")
     )
-    unobserved_weight: float | None = setting(
-        None, "implicit: α₀, which selects Rendle's objective", least=1e-9, most=10**6
-    )
+    damping: float = setting(5.0, "ratings at the mean that a static bias starts from", least=0)
     duplicates: str | None = setting(
         None, "what a repeated pair means", choices=("sum", "mean", "latest", "max", "keep")
     )
-    solver: str = setting("cg", "conjugate gradients or Cholesky", choices=("cg", "exact"))
-    cg_steps: int = setting(2, "conjugate-gradient steps for a row", least=1, most=MAX_RANK)
     tolerance: float = setting(
         0.0, "stop once the objective falls by less than this share", least=0, most=1
     )
-    patience: int = setting(0, "stop after this many sweeps with no best held-out RMSE", least=0)
+    patience: int = setting(0, "stop after this many passes with no held-out best", least=0)
     keep_history: bool = setting(True, "keep each user's items, to leave them out later")
     seed: int = setting(0, "of the start vectors", least=0, most=2**63 - 1)
     engine: str = setting("auto", "where blocks are solved", choices=("auto", "cluster", "memory"))
@@ -152,41 +92,140 @@ class ALSSettings(Settings):
     progress: bool = setting(True, "show a progress bar or log lines")
 
     def __post_init__(self) -> None:
+        if self.rank is _USUAL_RANK:
+            object.__setattr__(self, "rank", 128 if getattr(self, "implicit", False) else 32)
         super().__post_init__()
-        if self.implicit and self.biases == "learned":
-            raise SettingError("Implicit models have no biases. Leave biases out, or use 'none'.")
-        if self.reg == "auto" and self.implicit:
-            raise SettingError("reg='auto' is for ratings. Leave reg out, or give a number.")
-        if self.reg in ("auto", None) and self.reg_scaling and not self.implicit:
-            raise SettingError("reg_scaling scales a fixed λ. Give reg as a number too.")
-        if self.implicit and self.patience:
-            raise SettingError(
-                "Held-out RMSE does not tell how well an implicit model ranks, so patience "
-                "cannot stop on it. Use tolerance instead."
-            )
-        if not self.implicit and self.unobserved_weight is not None:
-            raise SettingError("unobserved_weight is for implicit feedback. Set implicit too.")
-        if self.unobserved_weight is not None and self.alpha == 0:
-            raise SettingError("With unobserved_weight, alpha 0 ignores the data. Raise alpha.")
 
     def resolved(self, has_times: bool) -> Self:
-        """The same settings, with the defaults that depend on the data filled in."""
+        """The same settings, with the defaults that depend on others or on the data filled in."""
         if self.duplicates == "latest" and not has_times:
             raise SettingError("duplicates='latest' needs times. Set time_col, or use 'mean'.")
-        defaults: dict[str, Any] = (
-            {"reg": 0.1, "reg_scaling": "count", "biases": "none", "duplicates": "sum"}
-            if self.implicit
-            else {
-                "reg": "auto",
-                "reg_scaling": None if self.reg in ("auto", None) else "count",
-                "biases": "learned",
-                "duplicates": "latest" if has_times else "mean",
-            }
-        )
-        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        return dataclasses.replace(self, **missing)
+        defaults = self._defaults(has_times).items()
+        return dataclasses.replace(self, **{n: v for n, v in defaults if getattr(self, n) is None})
+
+    def _defaults(self, has_times: bool) -> dict[str, Any]:
+        return {
+            "reg": "auto",
+            "reg_scaling": None if self.reg in ("auto", None) else "count",
+            "biases": "learned",
+            "duplicates": "latest" if has_times else "mean",
+        }
+
+    def _check_scaling(self) -> None:
+        if self.reg in ("auto", None) and self.reg_scaling:
+            raise SettingError("reg_scaling scales a fixed λ. Give reg as a number too.")
+
+    @property
+    def model(self) -> "ALSSettings":
+        """The model that is fitted, whatever fits it."""
+        return ALSSettings(**{name: getattr(self, name) for name in TrainingSettings.names()})
+
+    @property
+    def passes(self) -> int:
+        assert self.iterations is not None, "resolve the settings first"
+        return self.iterations
 
     @property
     def lanes(self) -> int:
-        """Unknowns in a row's equation: the factors, and the bias if it is learned."""
+        """Numbers in a row's vector: the factors, and the bias if there is one."""
+        return self.rank + (self.biases != "none")
+
+    @property
+    def unknowns(self) -> int:
+        """The lanes that are solved for."""
         return self.rank + (self.biases == "learned")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ALSSettings(TrainingSettings):
+    reg_exponent: float = setting(1.0, "ν in frequency scaling", least=0, most=2)
+    implicit: bool = setting(False, "values are counts of events, not ratings")
+    alpha: float = setting(1.0, "implicit: weight of an observed pair", least=0, most=10**6)
+    confidence: str = setting(
+        "log", "implicit: how weight grows with the value", choices=("linear", "log", "binary")
+    )
+    unobserved_weight: float | None = setting(
+        None, "implicit: α₀, which selects Rendle's objective", least=1e-9, most=10**6
+    )
+    history: str | None = setting(
+        None, "whose vectors lean on what they rated (SVD++)", choices=("none", "user", "both")
+    )
+    temporal: bool = setting(False, "biases and tastes change over time (timeSVD++)")
+    nonnegative: bool = setting(False, "keep every factor at or above zero")
+    solver: str = setting("cg", "conjugate gradients or Cholesky", choices=("cg", "exact"))
+    cg_steps: int = setting(2, "conjugate-gradient steps for a row", least=1, most=MAX_RANK)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.implicit:
+            self._check_implicit()
+        else:
+            self._check_scaling()
+        if not self.implicit and self.unobserved_weight is not None:
+            raise SettingError("unobserved_weight is for implicit feedback. Set implicit too.")
+        if self.temporal and self.biases not in ("learned", None):
+            raise SettingError("A temporal model learns its biases. Leave biases out.")
+        if self.temporal and self.nonnegative:
+            raise SettingError("Drifting factors can turn negative. Drop temporal or nonnegative.")
+
+    def _check_implicit(self) -> None:
+        if self.biases not in ("none", None):
+            raise SettingError("Implicit models have no biases. Leave biases out, or use 'none'.")
+        if self.reg == "auto":
+            raise SettingError("reg='auto' is for ratings. Leave reg out, or give a number.")
+        if self.temporal or self.history not in ("none", None):
+            raise SettingError("history and temporal are for ratings. Drop them, or implicit.")
+        if self.unobserved_weight is not None and self.alpha == 0:
+            raise SettingError("With unobserved_weight, alpha 0 ignores the data. Raise alpha.")
+
+    def _defaults(self, has_times: bool) -> dict[str, Any]:
+        history = self.history or ("user" if self.temporal else "none")
+        own = {"history": history, "iterations": 10 if history == "none" else 20}
+        if self.implicit:
+            return own | {
+                "reg": 0.15,
+                "reg_scaling": "count",
+                "biases": "none",
+                "duplicates": "sum",
+            }
+        return super()._defaults(has_times) | own
+
+    @property
+    def model(self) -> "ALSSettings":
+        return self
+
+    @property
+    def matrices(self) -> int:
+        """Drift, prior means and history weights each take room and travel as the vectors do."""
+        return 1 + 2 * self.temporal + 2 * bool(self.history_sides)
+
+    @property
+    def history_sides(self) -> range:
+        """Users are side 0 and items side 1."""
+        return range({"user": 1, "both": 2}.get(self.history or "none", 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGDSettings(TrainingSettings):
+    learning_rate: float | str = setting("auto", "SGD: step size", choices=("auto",), least=1e-12)
+    schedule: str = setting(
+        "joint", "SGD: all factors at once, or one after another", choices=("joint", "funk")
+    )
+    start: float | None = setting(None, "SGD: value of every factor at first; by default, random")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_scaling()
+        if self.reg_scaling == "frequency":
+            raise SettingError("SGD has no frequency scaling. Use 'count' or 'none'.")
+        if self.start == 0 or (self.start is not None and self.schedule == "joint"):
+            raise SettingError(
+                "Factors that start equal stay equal unless they are trained in turn, and zeros "
+                "stay zero. Leave start out, or give a small one with schedule='funk'."
+            )
+
+    def _defaults(self, has_times: bool) -> dict[str, Any]:
+        return super()._defaults(has_times) | {"iterations": 30}
+
+
+ALGORITHMS: dict[str, type[TrainingSettings]] = {"als": ALSSettings, "sgd": SGDSettings}

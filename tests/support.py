@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyspark
 
-from mfspark.blocks.chunks import pack
+from mfspark.blocks.chunks import HELD_OUT, TRAINING, VIEWED, pack
 from mfspark.blocks.cutting import Layout
 from mfspark.engines.memory import MemoryEngine
-from mfspark.settings import ALSSettings
+from mfspark.settings import ALGORITHMS, TrainingSettings
 from mfspark.training import loop
+from mfspark.training.cut import cut
 from mfspark.training.export import export
+from tests.reference.predicting import deviation
 
 ROOT = Path(__file__).parents[1]
 SPARK_ENVIRONMENT = {
@@ -42,6 +44,29 @@ def planted(rank=3, noise=0.0, users=120, items=80, count=4000):
     truth = random.normal(size=(users, rank)) @ random.normal(size=(rank, items))
     truth += 3 + random.normal(size=(users, 1)) + random.normal(size=items)
     return table.set_column(2, "value", pa.array(random.normal(truth[user, item], noise)))
+
+
+def dated(users=200, items=60, count=8000, noise=0.2):
+    """Ratings with every time effect planted, and those effects."""
+    random, table = np.random.default_rng(2), random_ratings(users, items, count)
+    user, item = table["user"].to_numpy(), table["item"].to_numpy()
+    visit = random.integers(8, size=count)
+    day = random.integers(18_000, 18_900, size=(users, 8))[user, visit]
+    lag = day - (np.bincount(user, day) / np.bincount(user))[user]
+    share = deviation(lag)
+    tastes, drift = random.normal(size=(2, users, 2)) * np.array([0.6, 0.4])[:, None, None]
+    traits = random.normal(size=(items, 2))
+    effects = {
+        "drift": drift @ traits.T,
+        "bias_drift": random.normal(0, 0.4, users),
+        "bins": random.normal(0, 0.4, (items, 30)),
+        "days": random.normal(0, 0.4, (users, 8))[user, visit],
+    }
+    value = 3 + (tastes @ traits.T)[user, item] + effects["days"]
+    value += share * (effects["drift"][user, item] + effects["bias_drift"][user])
+    value += effects["bins"][item, (day - day.min()) * 30 // (np.ptp(day) + 1)]
+    table = table.set_column(2, "value", pa.array(random.normal(value, noise)))
+    return table.append_column("time", pa.array((day + random.random(count)) * 86_400)), effects
 
 
 def table_of(rows, *more):
@@ -74,7 +99,7 @@ class Side:
 class Fit:
     users: Side
     items: Side
-    settings: ALSSettings
+    settings: TrainingSettings
     log: list
     kept: int
     user_table: pa.Table
@@ -90,19 +115,24 @@ class Fit:
         )
 
 
-def fit_table(table, held_out=None, layout=None, engine=None, **settings):
-    settings = ALSSettings(**settings).resolved(has_times="time" in table.column_names)
+def cut_table(table, settings, held_out=None, views=None, layout=None, engine=None):
     layout, engine = layout or Layout(2, 2), engine or MemoryEngine(2)
-    parts = [(table[: len(table) // 2], False), (table[len(table) // 2 :], False)]
-    parts += [(held_out, True)] if held_out else []
+    parts = [(table[: len(table) // 2], TRAINING), (table[len(table) // 2 :], TRAINING)]
+    parts += [(part, kind) for part, kind in ((held_out, HELD_OUT), (views, VIEWED)) if part]
     chunks = MemoryEngine.post(
         message
-        for part, flag in parts
-        for message in pack(part.to_batches(), layout.user_blocks, flag)
+        for part, kind in parts
+        for message in pack(part.to_batches(), layout.user_blocks, kind)
     )
-    blocks = loop.cut(engine, chunks, layout, settings)
-    trained = loop.train(engine, blocks, settings, lambda _: None)
-    users, items = export(engine, blocks, trained, table["user"].type, table["item"].type)
+    return engine, cut(engine, chunks, layout, settings.model)
+
+
+def fit_table(table, held_out=None, layout=None, engine=None, views=None, algorithm="als", **given):
+    settings = ALGORITHMS[algorithm](progress=False, **given)
+    settings = settings.resolved(has_times="time" in table.column_names)
+    engine, blocks = cut_table(table, settings, held_out, views, layout, engine)
+    with loop.train(engine, blocks, settings) as trained:
+        users, items = export(engine, blocks, trained, table["user"].type, table["item"].type)
     return Fit(Side.of(users), Side.of(items), settings, trained.log, trained.kept, users, items)
 
 

@@ -5,8 +5,9 @@ import pytest
 from pyspark.sql import functions as F
 
 import mfspark
+from benchmarks.public import among_negatives
 from mfspark.cli import main
-from tests.support import ROOT, Side
+from tests.support import ROOT
 
 
 def train(spark, tmp_path, source, *flags):
@@ -36,7 +37,6 @@ def test_ml_1m_rmse(spark, public_data, tmp_path):
     model = train(spark, tmp_path, tmp_path / "train", "--validation", tmp_path / "test")
     scored = model.predict(mfspark.read_interactions(spark, tmp_path / "test"))
     rmse = scored.agg(F.expr("sqrt(avg(pow(prediction - value, 2)))")).first()[0]
-    print(f"ml-1m test RMSE {rmse:.4f}")
     assert rmse <= 0.844
     assert rmse == pytest.approx(model.info.log[-1].validation_rmse, abs=1e-4)
     assert model.recommend(10).count() == 60_400
@@ -63,16 +63,6 @@ def test_ncf_hit_rate_and_ndcg(spark, public_data, tmp_path):
     model = train(
         spark, tmp_path, folder / "ml-1m.train.rating", "--conf", ROOT / "conf/rendle.toml"
     )
-    users, items = np.zeros((2, 6040, 64))
-    for matrix, factors in (users, model.user_factors), (items, model.item_factors):
-        side = Side.of(factors)
-        matrix[list(map(int, side.ids))] = side.factors
-
-    text = (folder / "ml-1m.test.negative").read_text().translate(str.maketrans("(),", "   "))
-    cases = np.loadtxt(text.splitlines(), int)  # user, the held-out item, 99 others
-    scores = np.take_along_axis(users[cases[:, 0]] @ items.T, cases[:, 1:], axis=1)
-    ahead = (scores[:, 1:] > scores[:, :1]).sum(axis=1)
-    hit_rate, ndcg = np.mean(ahead < 10), np.mean((ahead < 10) / np.log2(ahead + 2))
-    print(f"ncf-ml-1m HR@10 {hit_rate:.4f}, NDCG@10 {ndcg:.4f}")
+    hit_rate, ndcg = among_negatives(model)
     assert hit_rate >= 0.715
     assert ndcg >= 0.440

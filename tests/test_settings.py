@@ -21,7 +21,9 @@ from mfspark.settings import ALSSettings
         ({"iteration": 3}, "Did you mean 'iterations'"),
         ({"implicit": True, "biases": "learned"}, "no biases"),
         ({"unobserved_weight": 0.1}, "Set implicit"),
-        ({"implicit": True, "patience": 2}, "tolerance"),
+        ({"implicit": True, "history": "user"}, "for ratings"),
+        ({"temporal": True, "biases": "static"}, "Leave biases out"),
+        ({"temporal": True, "nonnegative": True}, "Drop temporal"),
     ],
 )
 def test_bad_settings_name_the_remedy(settings, message):

@@ -1,11 +1,14 @@
 """Exact totals over the ratings, taken after duplicates are merged."""
 
+import operator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mfspark.blocks.ratings import COUNT, WEIGHT
+from mfspark.blocks.stamps import DAYS, days_of
 from mfspark.blocks.values import Values
 from mfspark.kernels.entries import totals
 
@@ -22,6 +25,10 @@ class Census:
     squares: float = 0.0  # Σ weight·value²
     lowest: float = np.inf
     highest: float = -np.inf
+    first_day: int = DAYS
+    last_day: int = 0
+    held_out: int = 0
+    only_viewing: int = 0  # users with views and no rating
 
     @staticmethod
     def of(block: int, tallies: NDArray, coded: Values | None = None) -> "Census":
@@ -31,6 +38,8 @@ class Census:
         )
         if coded is None:
             return rows
+        if coded.times is not None and len(days := days_of(coded.times)):
+            rows = replace(rows, first_day=int(days.min()), last_day=int(days.max()))
         codes, values, weights = coded.table()
         weights = totals(codes, len(values)) * weights.astype(np.float64)
         return replace(
@@ -44,6 +53,6 @@ class Census:
         )
 
     def __add__(self, other: "Census") -> "Census":
-        sums = {name: own + getattr(other, name) for name, own in vars(self).items()}
-        lowest, highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
-        return replace(Census(**sums), lowest=lowest, highest=highest)
+        merge: dict[str, Any] = {"lowest": min, "first_day": min, "highest": max, "last_day": max}
+        pairs = {name: (own, getattr(other, name)) for name, own in vars(self).items()}
+        return Census(**{name: merge.get(name, operator.add)(*pairs[name]) for name in pairs})

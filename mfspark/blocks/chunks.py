@@ -10,14 +10,21 @@ from numpy.typing import NDArray
 
 from mfspark.blocks import ids
 from mfspark.blocks.messages import Message, report
+from mfspark.blocks.stamps import DAYS, SECONDS_IN_DAY
 from mfspark.blocks.values import Values
 from mfspark.errors import EXAMPLES
 from mfspark.kernels.entries import group, take
 
 CHUNK = "chunk"
+TRAINING, HELD_OUT, VIEWED = KINDS = range(3)
 CHUNK_BYTES = 64 << 20
 CHUNK_ROWS = 2 << 20
 LARGEST_VALUE = 1e12  # its square still fits float32, with room for sums
+BOUNDS = {
+    "value": (-LARGEST_VALUE, LARGEST_VALUE),
+    "weight": (0, LARGEST_VALUE),
+    "time": (0, DAYS * SECONDS_IN_DAY - 1),
+}
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,7 @@ class Chunk:
     user: NDArray
     item: NDArray
     values: Values
-    times: NDArray | None
-    held_out: bool
+    kind: int
 
     def scatter(self, blocks: int) -> Iterator[Message]:
         """A smaller chunk for each user block."""
@@ -41,12 +47,15 @@ class Chunk:
             own = slice(starts[block], starts[block + 1])
             users, own_user = ids.compact(user[own], len(self.users))
             items, own_item = ids.compact(take(self.item, entries[own]), len(self.items))
-            values = Values(take(self.values.codes, entries[own]), self.values.levels)
-            times = None if self.times is None else take(self.times, entries[own])
+            values = self.values[entries[own]]
             piece = Chunk(
-                self.users.take(users), self.items.take(items), own_user, own_item,
-                values, times, self.held_out,
-            )  # fmt: skip
+                self.users.take(users),
+                self.items.take(items),
+                own_user,
+                own_item,
+                values,
+                self.kind,
+            )
             yield Message(int(block), CHUNK, piece)
 
 
@@ -56,6 +65,7 @@ class Survey:
 
     ratings: int = 0
     held_out: int = 0
+    viewed: int = 0
     skipped: int = 0
     packed_bytes: int = 0
     id_bytes: float = 0  # the mean length of an id, on the side and in the chunk where it is most
@@ -68,6 +78,7 @@ class Survey:
         return Survey(
             self.ratings + other.ratings,
             self.held_out + other.held_out,
+            self.viewed + other.viewed,
             self.skipped + other.skipped,
             self.packed_bytes + other.packed_bytes,
             max(self.id_bytes, other.id_bytes),
@@ -86,14 +97,19 @@ class Survey:
         return ids.distinct_count(self.item_sketch)
 
 
-def pack(batches: Iterable[pa.RecordBatch], blocks: int, held_out: bool) -> Iterator[Message]:
-    """Chunks for the user blocks, then a survey. Columns: user, item, value[, weight][, time]."""
+def pack(
+    batches: Iterable[pa.RecordBatch], blocks: int, kind: int, dated: bool = False
+) -> Iterator[Message]:
+    """Chunks for the user blocks, then a survey. Columns: user, item, value[, weight][, time].
+
+    If `dated`, every row must have a time that a stamp can hold.
+    """
     survey = Survey()
     for table in _tables(batches):
         complete = _complete_rows(table)
-        survey += Survey(skipped=len(table) - len(complete), faults=_faults(complete))
+        survey += Survey(skipped=len(table) - len(complete), faults=_faults(complete, dated))
         if len(complete) and not survey.faults:
-            chunk = _chunk(complete, held_out)
+            chunk = _chunk(complete, kind)
             survey += _survey(chunk)
             yield from chunk.scatter(blocks)
     yield report(survey)
@@ -130,34 +146,35 @@ def _complete_rows(table: pa.Table) -> pa.Table:
     return table
 
 
-def _faults(table: pa.Table) -> dict[str, list[str]]:
+def _faults(table: pa.Table, dated: bool) -> dict[str, list[str]]:
     faults = {}
-    for name, least in ("value", -LARGEST_VALUE), ("weight", 0):
-        if name in table.column_names:
+    for name, (least, most) in BOUNDS.items():
+        if name in table.column_names and (dated or name != "time"):
             numbers = table[name].to_numpy()
-            bad = np.flatnonzero(~((numbers >= least) & (numbers <= LARGEST_VALUE)))[:EXAMPLES]
+            bad = np.flatnonzero(~((numbers >= least) & (numbers <= most)))[:EXAMPLES]
             if len(bad):
-                rows = table.take(bad).to_pylist()
-                faults[name] = [f"{r[name]:g} (user {r['user']}, item {r['item']})" for r in rows]
+                rows = zip(numbers[bad], table.take(bad).to_pylist(), strict=True)
+                faults[name] = [f"{n:g} (user {r['user']}, item {r['item']})" for n, r in rows]
     return faults
 
 
-def _chunk(table: pa.Table, held_out: bool) -> Chunk:
+def _chunk(table: pa.Table, kind: int) -> Chunk:
     (users, user), (items, item) = ids.encode(table["user"]), ids.encode(table["item"])
     weights = table["weight"].to_numpy() if "weight" in table.column_names else 1.0
     times = None
     if "time" in table.column_names:
         times = table["time"].fill_null(-np.inf).to_numpy()  # an undated rating is the oldest
     values = Values.of(table["value"].to_numpy(), weights)
-    return Chunk(users, items, user, item, values, times, held_out)
+    return Chunk(users, items, user, item, values.dated(times), kind)
 
 
 def _survey(chunk: Chunk) -> Survey:
     count, entry_bytes = len(chunk.user), chunk.values.codes.itemsize
-    row_bytes = 8 + entry_bytes + (0 if chunk.times is None else 8)
+    row_bytes = 8 + entry_bytes + (0 if chunk.values.times is None else 8)
     return Survey(
-        ratings=0 if chunk.held_out else count,
-        held_out=count if chunk.held_out else 0,
+        ratings=count * (chunk.kind == TRAINING),
+        held_out=count * (chunk.kind == HELD_OUT),
+        viewed=count * (chunk.kind == VIEWED),
         packed_bytes=count * row_bytes + chunk.users.nbytes + chunk.items.nbytes,
         id_bytes=max(side.nbytes / len(side) for side in (chunk.users, chunk.items)),
         entry_bytes=entry_bytes,

@@ -16,21 +16,23 @@ and each of their blocks sends its part of the row's equation in place of the ve
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mfspark.blocks import ids
+from mfspark.blocks import ids, stamps
 from mfspark.blocks.census import Census
-from mfspark.blocks.chunks import CHUNK, Chunk
+from mfspark.blocks.chunks import CHUNK, HELD_OUT, TRAINING, VIEWED, Chunk
 from mfspark.blocks.duplicates import merge_duplicates
 from mfspark.blocks.messages import Inbox, Message, report
-from mfspark.blocks.ratings import LIKED, Ratings, side_by_side, starts_of
+from mfspark.blocks.ratings import COUNT, TALLIES, Ratings, side_by_side, starts_of
 from mfspark.blocks.values import Values
 from mfspark.kernels.entries import take, totals
 
 TILE, RATINGS, ROWS, MEMBERS, PLACES = "tile", "ratings", "rows", "members", "places"
+USERS, ITEMS = SIDES = 0, 1
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,35 @@ class Rows:
     guests: dict[int, Ratings] = field(default_factory=dict)  # over this block's rows
 
 
+class Entries(NamedTuple):
+    """A block's matrices, whose columns number the vectors that it receives."""
+
+    training: Ratings
+    held_out: Ratings | None = None
+    touched: Ratings | None = None  # rated or viewed, if there is a table of views
+
+    @property
+    def history(self) -> Ratings:
+        return self.training if self.touched is None else self.touched
+
+
+class Places(NamedTuple):
+    """An item block's answer to a tile: where its items are, and their tallies over all users."""
+
+    rows: NDArray
+    tallies: NDArray
+
+
 @dataclass(frozen=True)
 class Members:
     """Who the rows are. Half-steps do not need this, so it does not travel with them."""
 
     ids: pa.Array
     unsplit: Ratings | None = None  # all ratings of a user block that has split rows
+
+    def whole(self, entries: Entries) -> Ratings:
+        """All of a user block's ratings, over the items of its Places in order of sender."""
+        return entries.training if self.unsplit is None else self.unsplit
 
 
 @dataclass(frozen=True)
@@ -75,11 +100,15 @@ class Tile:
     guests: Ratings | None  # the sender's split users over these items
 
 
-def cut_users(layout: Layout, duplicates: str, block: int, inbox: Inbox) -> Iterator[Message]:
-    users, items, everything, held_out = _gather(inbox, duplicates)
+def cut_users(
+    layout: Layout, duplicates: str, dated: bool, block: int, inbox: Inbox
+) -> Iterator[Message]:
+    users, items, (everything, held_out, touched) = _gather(inbox, duplicates, dated)
     long_users = everything.lengths > layout.longest_user
     own = everything.emptied(long_users)
-    wanted = (totals(own.columns, len(items)) + totals(held_out.columns, len(items))) > 0
+    touched = touched and touched.emptied(touched.lengths > layout.longest_user)
+    used = [totals(part.columns, len(items)) for part in (own, held_out, touched) if part]
+    wanted = np.sum(used, axis=0) > 0
     column = (np.cumsum(wanted) - 1).astype(ids.index_type(int(wanted.sum())))
 
     rows = Rows(everything.tallies())
@@ -107,17 +136,25 @@ def cut_users(layout: Layout, duplicates: str, block: int, inbox: Inbox) -> Iter
         )
         yield Message(home, TILE, tile)
 
-    own, held_out = (replace(part, columns=take(column, part.columns)) for part in (own, held_out))
+    def renumbered(part: Ratings) -> Ratings:
+        return replace(part, columns=take(column, part.columns))
+
+    own = renumbered(own)
+    held_out, touched = (part and renumbered(part) for part in (held_out, touched))
+    whole = wanted.all() and not long_users.any()
+    viewing = int((touched.lengths[rows.tallies[:, COUNT] == 0] > 0).sum()) if touched else 0
     yield Message(block, ROWS, rows)
-    yield Message(block, RATINGS, (own, held_out if len(held_out.columns) else None))
-    yield Message(block, MEMBERS, Members(users, everything if long_users.any() else None))
-    yield report(Census.of(block, rows.tallies, everything.values))
+    yield Message(block, RATINGS, Entries(stamps.in_order(own), held_out, touched))
+    yield Message(block, MEMBERS, Members(users, None if whole else everything))
+    census = Census.of(block, rows.tallies, everything.values)
+    judged = len(held_out.columns) if held_out else 0
+    yield report(replace(census, held_out=judged, only_viewing=viewing))
 
 
 def cut_items(block: int, inbox: Inbox) -> Iterator[Message]:
     tiles: dict[int, Tile] = inbox.by_sender(TILE)
     items, places = ids.merge([tile.items for tile in tiles.values()])
-    rows = Rows(np.zeros((len(items), LIKED + 1), np.float32))
+    rows = Rows(np.zeros((len(items), len(TALLIES)), np.float32))
     for (sender, tile), place in zip(tiles.items(), places, strict=True):
         rows.tallies[place] += tile.tallies
         rows.incoming[sender], rows.routes[sender] = tile.users, place[tile.wanted]
@@ -125,40 +162,38 @@ def cut_items(block: int, inbox: Inbox) -> Iterator[Message]:
             rows.split[sender] = place[tile.split]
         if tile.guests is not None:
             rows.guests[sender] = replace(tile.guests, columns=place[tile.guests.columns])
-        yield Message(sender, PLACES, place)
+    for sender, place in zip(tiles, places, strict=True):
+        yield Message(sender, PLACES, Places(place, rows.tallies[place]))
     parts = [tile.ratings for tile in tiles.values()]
     ratings = side_by_side(parts, places, list(rows.incoming.values()), len(items))
     yield Message(block, ROWS, rows)
-    yield Message(block, RATINGS, (ratings, None))
+    yield Message(block, RATINGS, Entries(stamps.in_order(ratings)))
     yield Message(block, MEMBERS, Members(items))
     yield report(Census.of(block, rows.tallies))
 
 
-def _gather(inbox: Inbox, duplicates: str) -> tuple[pa.Array, pa.Array, Ratings, Ratings]:
-    """A user block's users and items, and its training and held-out ratings over them."""
+def _gather(inbox: Inbox, duplicates: str, dated: bool) -> tuple[pa.Array, pa.Array, Entries]:
+    """A user block's users and items, and its matrices over them."""
     chunks: list[Chunk] = [message.body for message in inbox.each(CHUNK)]
     users, user_places = ids.merge([chunk.users for chunk in chunks])
     items, item_places = ids.merge([chunk.items for chunk in chunks])
 
-    def matrix(held_out: bool) -> Ratings:
-        own = [number for number, chunk in enumerate(chunks) if chunk.held_out == held_out]
+    def matrix(policy: str, *kinds: int) -> Ratings:
+        own = [number for number, chunk in enumerate(chunks) if chunk.kind in kinds]
         if not own:
-            nothing = Values.of(np.empty(0), 1)
+            nothing = Values.of(np.empty(0), 1).dated(np.empty(0))
             return Ratings(starts_of(np.zeros(len(users))), np.empty(0, np.uint32), nothing)
-        values = Values.joined([chunks[n].values for n in own])
-        dated = [times for n in own if (times := chunks[n].times) is not None]
-        # With times, sort the entries' numbers, by which values and times can then follow.
-        carried = Values(np.arange(len(values.codes), dtype=np.uint32), None) if dated else values
         ratings = Ratings.grouped(
             np.concatenate([take(item_places[n], chunks[n].item) for n in own]),
             len(items),
             np.concatenate([take(user_places[n], chunks[n].user) for n in own]),
-            carried,
+            Values.joined([chunks[n].values for n in own]),
         ).transposed(len(users))
-        times = None
-        if dated:
-            order = ratings.values.codes
-            ratings, times = replace(ratings, values=values[order]), np.concatenate(dated)[order]
-        return merge_duplicates(ratings, "keep" if held_out else duplicates, times)
+        return merge_duplicates(ratings, policy)
 
-    return users, items, matrix(held_out=False), matrix(held_out=True)
+    kinds = {chunk.kind for chunk in chunks}
+    training = matrix(duplicates, TRAINING)
+    held_out = matrix("keep", HELD_OUT) if HELD_OUT in kinds else None
+    touched = matrix("max", TRAINING, VIEWED) if VIEWED in kinds else None
+    stamp = stamps.stamper(training) if dated else stamps.undated
+    return users, items, Entries(stamp(training), held_out and stamp(held_out), touched)

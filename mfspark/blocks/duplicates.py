@@ -1,17 +1,16 @@
 """Merging the ratings that one user gave one item."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mfspark.blocks.ratings import Ratings
 from mfspark.blocks.values import Values
 
 
-def merge_duplicates(ratings: Ratings, policy: str, times: NDArray | None) -> Ratings:
+def merge_duplicates(ratings: Ratings, policy: str) -> Ratings:
     """One entry for each pair. Columns must be sorted within each row.
 
     "latest" and "max" average the entries that tie, so that row order never matters. The merged
-    weight is the mean weight, which makes "sum" keep Σ weight·value.
+    weight is the mean weight, which makes "sum" keep Σ weight·value. The merged time is the latest.
     """
     if policy == "keep":
         return ratings
@@ -25,7 +24,7 @@ def merge_duplicates(ratings: Ratings, policy: str, times: NDArray | None) -> Ra
     leads = ~repeats[involved]
     pair, firsts = np.cumsum(leads) - 1, np.flatnonzero(leads)
     values, weights = (part.astype(np.float64) for part in ratings.values[involved].decoded())
-    counts = np.ones(len(involved), bool)
+    counts, times = np.ones(len(involved), bool), ratings.values.times
     if policy in ("latest", "max"):
         merit = values if policy == "max" or times is None else times[involved]
         counts = merit == np.maximum.reduceat(merit, firsts)[pair]
@@ -38,6 +37,9 @@ def merge_duplicates(ratings: Ratings, policy: str, times: NDArray | None) -> Ra
     old, new = Values.on_common_levels([ratings.values, merged])
     codes = old.codes.copy()
     codes[involved[leads]] = new.codes
+    if times is not None:
+        times = times.copy()
+        times[involved[leads]] = np.maximum.reduceat(times[involved], firsts)
     kept = ~repeats[:-1]
     starts = ratings.starts - np.searchsorted(involved[~leads], ratings.starts)
-    return Ratings(starts, ratings.columns[kept], Values(codes[kept], old.levels))
+    return Ratings(starts, ratings.columns[kept], Values(codes, old.levels, times)[kept])

@@ -12,7 +12,7 @@ from mfspark.blocks.values import Values
 from mfspark.kernels.entries import group, row_sums
 
 BATCH_ENTRIES = 1 << 17  # small enough for a batch's coefficients to stay in cache
-COUNT, WEIGHT, LIKED = range(3)  # the columns of `Ratings.tallies`
+COUNT, WEIGHT, LIKED, TOTAL = TALLIES = range(4)  # the columns of `Ratings.tallies`
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Ratings:
     def grouped(rows: NDArray, height: int, columns: NDArray, values: Values) -> "Ratings":
         """From entries in any order, which each row keeps."""
         starts, columns, codes = group(rows, height, columns, values.codes)
-        return Ratings(starts, columns, Values(codes, values.levels))
+        times = None if values.times is None else group(rows, height, values.times, values.codes)[1]
+        return Ratings(starts, columns, Values(codes, values.levels, times))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -35,6 +36,11 @@ class Ratings:
     @property
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.starts)
+
+    @property
+    def owners(self) -> NDArray[np.uint32]:
+        """Each entry's row."""
+        return np.repeat(np.arange(len(self), dtype=np.uint32), self.lengths)
 
     def rows(self, first: int, stop: int) -> "Ratings":
         entries = slice(self.starts[first], self.starts[stop])
@@ -61,8 +67,7 @@ class Ratings:
 
     def transposed(self, width: int) -> "Ratings":
         """Columns as rows, each sorted."""
-        rows = np.repeat(np.arange(len(self), dtype=np.uint32), self.lengths)
-        return Ratings.grouped(self.columns, width, rows, self.values)
+        return Ratings.grouped(self.columns, width, self.owners, self.values)
 
     def compacted(self, width: int) -> tuple[NDArray[np.uint32], "Ratings"]:
         """The columns in use, and the ratings over just those."""
@@ -70,11 +75,11 @@ class Ratings:
         return used, replace(self, columns=columns)
 
     def tallies(self) -> NDArray[np.float32]:
-        """For each row: its entries, their weight, and the weight of the positive ones."""
+        """For each row: its entries, their weight, that of positive ones, and Σ weight·value."""
         codes, values, weights = self.values.table()
         sums = [
             self.lengths if (table == 1).all() else row_sums(self.starts, codes, table)
-            for table in (weights, weights * (values > 0))
+            for table in (weights, weights * (values > 0), weights * values)
         ]
         return np.column_stack([self.lengths, *sums]).astype(np.float32)
 
@@ -93,11 +98,14 @@ def side_by_side(
     starts, values = starts_of(lengths), Values.on_common_levels([p.values for p in parts])
     columns = np.empty(starts[-1], index_type(sum(widths)))
     codes = np.empty(starts[-1], values[0].codes.dtype)
+    times = None if values[0].times is None else np.empty(starts[-1], values[0].times.dtype)
     free, offsets = starts[:-1].copy(), starts_of(np.array(widths))
     for part, targets, part_values, offset in zip(parts, rows, values, offsets, strict=False):
         places = np.repeat(free[targets] - part.starts[:-1], part.lengths)
         places += np.arange(len(places))
         columns[places] = np.add(part.columns, int(offset), dtype=np.uint32)
         codes[places] = part_values.codes
+        if times is not None:
+            times[places] = part_values.times
         free[targets] += part.lengths
-    return Ratings(starts, columns, Values(codes, values[0].levels))
+    return Ratings(starts, columns, Values(codes, values[0].levels, times))

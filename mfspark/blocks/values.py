@@ -1,7 +1,7 @@
 """The value and weight of each rating, as one narrow code where few pairs of them occur."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ class Values:
 
     codes: NDArray
     levels: NDArray[np.uint64] | None
+    times: NDArray | None = None  # seconds at first, and stamps once blocks are cut
 
     @staticmethod
     def of(values: NDArray, weights: NDArray | float) -> "Values":
@@ -41,18 +42,31 @@ class Values:
             if len(levels) <= MOST_LEVELS:
                 recodings = (np.searchsorted(levels, t).astype(_code_type(levels)) for t in tables)
                 return [
-                    Values(take(recoding, part.codes), levels)
+                    replace(part, codes=take(recoding, part.codes), levels=levels)
                     for recoding, part in zip(recodings, parts, strict=True)
                 ]
-        return [Values(part._packed(), None) for part in parts]
+        return [Values(part._packed(), None, part.times) for part in parts]
 
     @staticmethod
     def joined(parts: Sequence["Values"]) -> "Values":
         parts = Values.on_common_levels(parts)
-        return Values(np.concatenate([part.codes for part in parts]), parts[0].levels)
+        codes, times = [p.codes for p in parts], [p.times for p in parts if p.times is not None]
+        dated = len(times) == len(parts)
+        return Values(
+            np.concatenate(codes), parts[0].levels, np.concatenate(times) if dated else None
+        )
 
     def __getitem__(self, entries: NDArray | slice) -> "Values":
-        return Values(self.codes[entries], self.levels)
+        def pick(array: NDArray) -> NDArray:
+            numbered = isinstance(entries, np.ndarray) and entries.dtype == np.uint32
+            return take(array, entries) if numbered else array[entries]  # type: ignore[arg-type]
+
+        return Values(
+            pick(self.codes), self.levels, None if self.times is None else pick(self.times)
+        )
+
+    def dated(self, times: NDArray | None) -> "Values":
+        return replace(self, times=times)
 
     def table(self) -> tuple[NDArray, NDArray, NDArray]:
         """Codes, and the values and the weights that they index."""

@@ -1,51 +1,87 @@
 """One function for each command."""
 
-from itertools import accumulate, chain
+import json
+import os
+from collections.abc import Collection
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from mfspark.als import ALS
+from mfspark import evaluation
 from mfspark.cli import options
-from mfspark.cli.session import SHORT_JOB, embedded_session, get_session, on_platform
-from mfspark.data.columns import column
-from mfspark.data.interactions import roles_used
-from mfspark.data.locations import as_text, is_catalog_name
-from mfspark.data.parsing import type_of
+from mfspark.cli.arguments import search_space
+from mfspark.cli.session import SHORT_JOB, get_session, session_for
+from mfspark.data.columns import ROLES, column
+from mfspark.data.interactions import SIDES, roles_used
+from mfspark.data.locations import as_text
+from mfspark.data.parsing import common_id_type, type_of
 from mfspark.data.reading import read_table
 from mfspark.data.synthetic import play_counts
 from mfspark.errors import SettingError
+from mfspark.estimators import ALS, SGD, Estimator
 from mfspark.model import Model, load
-from mfspark.settings import Columns, Source
+from mfspark.settings import Columns, Judging, Source, Splitting
 from mfspark.store.results import write_results
 from mfspark.store.versions import ModelStore
 from mfspark.training.progress import announce
 
 Values = dict[str, Any]
 PRINTED_ROWS = 20
-SMALL_BYTES = 16 << 20
-_LOCATIONS = ("input", "validation", "model", "output", "users", "items", "among", "exclude")
 
 
 def train(values: Values) -> None:
-    job, als = options.Training.pick(values), ALS.pick(values)
-    columns, source, roles = Columns.pick(values), Source.pick(values), roles_used(als)
-    spark = _session(values, writes_delta=job.format != "parquet")
-    ratings, names = read_table(spark, job.input, columns, source, roles)
-    validation = None
-    if job.validation:
-        held_out, own_names = read_table(spark, job.validation, columns, source, roles)
-        validation = held_out.withColumnsRenamed(
-            {name: names[role] for role, name in own_names.items() if role in names}
-        )
-    id_types = [type_of(ratings, names[side]).simpleString() for side in ("user", "item")]
+    job = options.Training.pick(values)
+    spark = session_for(values, writes_delta=job.format != "parquet")
+    estimator, ratings, more = _read_for_fitting(spark, values)
+    frames = [ratings] if more["views"] is None else [ratings, more["views"]]
+    user_type = reduce(common_id_type, (type_of(frame, more["user_col"]) for frame in frames))
+    id_types = [kind.simpleString() for kind in (user_type, type_of(ratings, more["item_col"]))]
     ModelStore(spark, job.model).check_writable(job.format, id_types)
-    chosen = {f"{role}_col": names.get(role, "") for role in roles}
-    model = als.fit(ratings, validation, time_format=columns.time_format, **chosen)
+    model = estimator.fit(ratings, **more)
     version = model.save(job.model, job.format)
-    announce(f"saved {model!r} to {job.model}", als.progress)
+    announce(f"saved {model!r} to {job.model}", estimator.progress)
     print(version)
+
+
+def tune(values: Values) -> None:
+    job = options.Tuning.pick(values)
+    space = search_space(job.search)
+    if job.best and not Path(job.best).parent.is_dir():
+        raise SettingError(f"There is no folder for {job.best}. Create it, or change --best.")
+    spark = session_for(values, writes_delta=bool(job.output) and job.format != "parquet")
+    estimator, ratings, more = _read_for_fitting(spark, values)
+    found = evaluation.tune(estimator, ratings, space, trials=job.trials, metric=job.metric, **more)
+    print(found.toml, end="")
+    if job.best:
+        Path(job.best).write_text(found.toml)
+    if job.output:
+        write_results(found.trials, job.output, job.format, "delta")
+
+
+def split(values: Values) -> None:
+    job, how = options.Parting.pick(values), Splitting.pick(values)
+    if job.fold > (job.folds or 1) or (job.folds and how != Splitting(seed=how.seed)):
+        raise SettingError("Give --folds with a --fold up to it, and no other way to split.")
+    if len({os.path.abspath(as_text(place)) for place in (job.input, job.train, job.test)}) < 3:
+        raise SettingError("input, train and test must be three locations. Change one.")
+    spark, columns = session_for(values, job.format != "parquet"), Columns.pick(values)
+    rows, names = read_table(spark, job.input, columns, Source.pick(values))
+    chosen = _as_options(names, columns)
+    if job.folds:
+        parts = evaluation.folds(rows, job.folds, seed=how.seed, **chosen)[job.fold - 1]
+    else:
+        parts = evaluation.split(rows, **vars(how), **chosen)
+    for part, location in zip(parts, (job.train, job.test), strict=True):
+        write_results(part, location, job.format, "delta")
+        announce(f"wrote {location}")
+
+
+def evaluate(values: Values) -> None:
+    job, (spark, model) = options.Evaluating.pick(values), _load(values)
+    rows, chosen = _read_for_model(spark, job.input, values, model, ("user", "item", "value"))
+    print(json.dumps(evaluation.evaluate(model, rows, **vars(Judging.pick(values)), **chosen)))
 
 
 def recommend(values: Values) -> None:
@@ -61,6 +97,7 @@ def recommend(values: Values) -> None:
         items=_ids(spark, listing.items, "item"),
         exclude_seen=job.exclude_seen,
         exclude=exclude,
+        as_of=job.as_of,
     )
     _deliver(ranked, values)
 
@@ -73,17 +110,10 @@ def similar(values: Values) -> None:
 
 
 def predict(values: Values) -> None:
-    job, columns = options.Predicting.pick(values), Columns.pick(values)
-    spark, model = _load(values)
-    pairs, names = read_table(spark, job.input, columns, Source.pick(values), ("user", "item"))
-    scored = model.predict(
-        pairs,
-        user_col=names["user"],
-        item_col=names["item"],
-        prediction_col=job.prediction_col,
-        source_col=job.source_col,
-    )
-    _deliver(scored, values)
+    job, (spark, model) = options.Predicting.pick(values), _load(values)
+    pairs, chosen = _read_for_model(spark, job.input, values, model, ("user", "item"))
+    names = {"prediction_col": job.prediction_col, "source_col": job.source_col}
+    _deliver(model.predict(pairs, **names, **chosen), values)
 
 
 def demo(values: Values) -> None:
@@ -101,34 +131,40 @@ def demo(values: Values) -> None:
     print(f"The Delta tables are in {folder}")
 
 
-def _session(values: Values, writes_delta: bool) -> SparkSession:
-    if on_platform():
-        return get_session()
-    for name in ("model", "output"):
-        if is_catalog_name(location := values.get(name) or ""):
-            raise SettingError(
-                f"{location} reads as a catalog name, but embedded Spark keeps no catalog. Write "
-                f"./{location} if you mean a path, or run by spark-submit or Spark Connect."
-            )
-    # Delta's jars are a download, so a job on local Parquet and text does without them.
-    paths = [as_text(values[name]) for name in _LOCATIONS if values.get(name)]
-    logs = (Path(path, folder, "_delta_log") for path in paths for folder in ("", "versions"))
-    remote = any("://" in path for path in paths)
-    delta = writes_delta or remote or any(map(Path.exists, logs))
-    return embedded_session(
-        delta, SHORT_JOB if _is_small(values.get("input") or values["model"]) else None
-    )
+def _read_for_fitting(spark: SparkSession, values: Values) -> tuple[Estimator, DataFrame, Values]:
+    """The estimator, the ratings, and the other arguments of `fit`."""
+    job, columns, source = options.Fitting.pick(values), Columns.pick(values), Source.pick(values)
+    estimator = (SGD if job.algorithm == "sgd" else ALS).pick(values)
+    roles = roles_used(estimator.model)
+    ratings, names = read_table(spark, job.input, columns, source, roles)
+
+    def read_alike(location: str | None, own_roles: Collection[str]) -> DataFrame | None:
+        if location is None:
+            return None
+        rows, own = read_table(spark, location, columns, source, own_roles)
+        return rows.select(*(column(own[role]).alias(names[role]) for role in own if role in names))
+
+    more = {"validation": read_alike(job.validation, roles), "views": read_alike(job.views, SIDES)}
+    return estimator, ratings, more | _as_options(names, columns)
 
 
-def _is_small(location: str) -> bool:
-    path = Path(as_text(location))
-    sizes = accumulate(file.stat().st_size for file in chain([path], path.rglob("*")))
-    return path.exists() and all(size < SMALL_BYTES for size in sizes)
+def _read_for_model(
+    spark: SparkSession, location: str, values: Values, model: Model, roles: tuple[str, ...]
+) -> tuple[DataFrame, Values]:
+    roles += ("time",) * model.info.temporal
+    columns = Columns.pick(values)
+    rows, names = read_table(spark, location, columns, Source.pick(values), roles, model.info.names)
+    return rows, _as_options(names, columns, roles)
+
+
+def _as_options(names: dict[str, str], columns: Columns, roles: Collection[str] = ROLES) -> Values:
+    chosen = {f"{role}_col": names.get(role, "") for role in roles}
+    return chosen | {"time_format": columns.time_format}
 
 
 def _load(values: Values) -> tuple[SparkSession, Model]:
-    job = options.Scoring.pick(values)
-    spark = _session(values, writes_delta=job.format == "delta")
+    job = options.Loading.pick(values)
+    spark = session_for(values, writes_delta=values.get("format") == "delta")
     return spark, load(spark, job.model, job.version)
 
 

@@ -2,21 +2,57 @@
 
 from dataclasses import dataclass
 
-from mfspark.settings import FORMATS, ALSSettings, Columns, Settings, Source, setting
+from mfspark.checked import Settings, setting
+from mfspark.settings import ALGORITHMS, FORMATS, Columns, Judging, Source, Splitting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitting(Settings):
+    input: str = setting(None, "path or catalog name of the interactions")
+    validation: str | None = setting(None, "held-out interactions, in the form of the input")
+    views: str | None = setting(None, "further pairs for the users' histories, in that form too")
+    algorithm: str = setting("als", "how to fit", choices=tuple(ALGORITHMS))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Settings):
-    input: str = setting(None, "path or catalog name of the interactions")
     model: str = setting(None, "path or catalog name under which to save")
-    validation: str | None = setting(None, "held-out interactions, in the form of the input")
     format: str | None = setting(None, "of the factor tables; delta if new", choices=FORMATS)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scoring(Settings):
+class Tuning(Settings):
+    search: str = setting(None, "values to try, such as 'rank=16,32 reg=0.01:1' (a range)")
+    trials: int | None = setting(None, "random draws; by default, the whole grid", least=1)
+    metric: str | None = setting(None, "to judge by; rmse, or ndcg@10 if implicit")
+    output: str | None = setting(None, "path or catalog name of the table of trials")
+    format: str | None = setting(None, "of that table; delta if new", choices=FORMATS)
+    best: str | None = setting(None, "local file for the best settings, which are also printed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parting(Settings):
+    input: str = setting(None, "path or catalog name of the interactions")
+    train: str = setting(None, "path or catalog name for the rows that are kept")
+    test: str = setting(None, "path or catalog name for the rows that are held out")
+    folds: int | None = setting(None, "cut into so many by hash, and hold out one", least=2)
+    fold: int = setting(1, "the fold to hold out", least=1)
+    format: str | None = setting(None, "of both; delta if new", choices=FORMATS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loading(Settings):
     model: str = setting(None, "path or catalog name of the model")
     version: str | None = setting(None, "of the model; by default, the current one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluating(Loading):
+    input: str = setting(None, "path or catalog name of the held-out interactions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring(Loading):
     output: str | None = setting(None, "path or catalog name; without it, some rows are printed")
     format: str | None = setting(None, "of the output; by default, the model's", choices=FORMATS)
 
@@ -39,6 +75,7 @@ class Recommending(Settings):
     users: str | None = setting(None, "table of the user ids to use")
     exclude: str | None = setting(None, "table of pairs to leave out")
     exclude_seen: bool = setting(True, "leave out the pairs that were trained on")
+    as_of: str | None = setting(None, "time for a temporal model; by default, its last day")
     per: str = setting("user", "list items per user, or users per item", choices=("user", "item"))
 
 
@@ -52,10 +89,14 @@ class Demo(Settings):
     output: str = setting("demo", "folder for the play counts and the model")
 
 
+_FITTING: list[type[Settings]] = [Fitting, *ALGORITHMS.values(), Columns, Source]
 COMMANDS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
-    "train": ("train a model and save it", (Training, ALSSettings, Columns, Source)),
+    "train": ("train a model and save it", (Training, *_FITTING)),
     "recommend": ("list each user's best items", (Scoring, Listing, Recommending)),
     "predict": ("score given pairs", (Scoring, Predicting, Columns, Source)),
     "similar": ("list each item's nearest items", (Scoring, Listing, Comparing)),
+    "split": ("hold some interactions out", (Parting, Splitting, Columns, Source)),
+    "evaluate": ("judge a model on held-out data", (Evaluating, Judging, Columns, Source)),
+    "tune": ("search for the best settings", (Tuning, *_FITTING)),
     "demo": ("train on made-up listeners and show one's recommendations", (Demo,)),
 }

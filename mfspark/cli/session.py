@@ -6,7 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from importlib.metadata import version
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -15,11 +17,15 @@ from urllib.request import url2pathname
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
+from mfspark.data.locations import as_text, is_catalog_name
 from mfspark.engines.platform import BATCH_BYTES, UNMEASURED
 from mfspark.engines.resources import free_memory, usable_cores
-from mfspark.errors import SetupError, require
+from mfspark.errors import SettingError, SetupError, require
 
 OLDEST_JAVA = 17
+SMALL_BYTES = 16 << 20
+_LOCATIONS = ("input", "validation", "views", "model", "output", "train", "test", "users", "items",
+              "among", "exclude")  # fmt: skip
 # A job on little data ends before the JVM's optimising compiler has repaid its cost.
 SHORT_JOB = {
     "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
@@ -34,6 +40,32 @@ def on_platform() -> bool:
 
 def get_session(settings: dict[str, str] | None = None) -> SparkSession:
     return SparkSession.builder.getOrCreate() if on_platform() else embedded_session(True, settings)
+
+
+def session_for(values: Mapping[str, Any], writes_delta: bool) -> SparkSession:
+    """For a command with these settings."""
+    if on_platform():
+        return get_session()
+    for name in ("model", "output", "train", "test"):
+        if is_catalog_name(location := values.get(name) or ""):
+            raise SettingError(
+                f"{location} reads as a catalog name, but embedded Spark keeps no catalog. Write "
+                f"./{location} if you mean a path, or run by spark-submit or Spark Connect."
+            )
+    # Delta's jars are a download, so a job on local Parquet and text does without them.
+    paths = [as_text(values[name]) for name in _LOCATIONS if values.get(name)]
+    logs = (Path(path, folder, "_delta_log") for path in paths for folder in ("", "versions"))
+    remote = any("://" in path for path in paths)
+    delta = writes_delta or remote or any(map(Path.exists, logs))
+    return embedded_session(
+        delta, SHORT_JOB if _is_small(values.get("input") or values["model"]) else None
+    )
+
+
+def _is_small(location: str) -> bool:
+    path = Path(as_text(location))
+    sizes = accumulate(file.stat().st_size for file in chain([path], path.rglob("*")))
+    return path.exists() and all(size < SMALL_BYTES for size in sizes)
 
 
 def embedded_session(delta: bool = True, settings: dict[str, str] | None = None) -> SparkSession:

@@ -1,7 +1,7 @@
 """Finding which column of a table holds what."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -49,10 +49,19 @@ def column(name: str) -> Column:
 
 
 def find_columns(
-    names: Sequence[str], columns: Columns, roles: Collection[str] = ROLES
+    names: Sequence[str],
+    columns: Columns,
+    roles: Collection[str] = ROLES,
+    known: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """The column for each role that has one. Users and items must."""
+    """The column for each role that has one. Users and items must.
+
+    It is the one given, else a `known` one that is there, else one with a usual name.
+    """
     given = {role: getattr(columns, f"{role}_col") for role in ROLES if role in roles}
+    for role, name in (known or {}).items():
+        if given.get(role, "") is None and name in names and name not in given.values():
+            given[role] = name
     found = {role: _named(names, role, name) for role, name in given.items() if name}
     for role in (role for role, name in given.items() if name is None):
         free = [name for name in names if name not in found.values()]

@@ -1,51 +1,65 @@
 """A user's DataFrames in the form that training reads."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
-from mfspark.blocks.chunks import LARGEST_VALUE, Survey
+from mfspark.blocks.chunks import BOUNDS, HELD_OUT, KINDS, TRAINING, VIEWED, Survey
 from mfspark.data.columns import ROLES, find_columns, missing_column
 from mfspark.data.parsing import check_frame, common_id_type, type_of, typed
-from mfspark.errors import InputError
+from mfspark.errors import InputError, SettingError
 from mfspark.settings import ALSSettings, Columns
 
 SIDES = ("user", "item")
+_HINTS = {"value": " If each row is an event, set implicit.", "time": " A temporal model needs it."}
 
 
 @dataclass(frozen=True)
 class Interactions:
-    training: DataFrame  # user, item[, value][, weight][, time]
-    held_out: DataFrame | None
+    frames: dict[int, DataFrame]  # by kind of chunk: user, item, value[, weight][, time]
     names: dict[str, str]  # role → the user's column
     id_types: tuple[T.DataType, ...]  # as the user gave them
-    settings: ALSSettings  # resolved
 
     @staticmethod
     def prepare(
-        ratings: DataFrame, validation: DataFrame | None, columns: Columns, settings: ALSSettings
+        ratings: DataFrame,
+        validation: DataFrame | None,
+        views: DataFrame | None,
+        columns: Columns,
+        settings: ALSSettings,
     ) -> "Interactions":
-        roles = roles_used(settings)
-        names = _find(ratings, columns, roles, settings)
-        frames = [(ratings, names)]
+        roles, needed = roles_used(settings), set(SIDES)
+        needed |= {"time"} if settings.temporal else set()
+        needed |= set() if settings.implicit else {"value"}
+        named = {TRAINING: (ratings, _find(ratings, columns, roles, needed))}
         if validation is not None:
-            frames.append((validation, _find(validation, columns, roles - {"time"}, settings)))
-        id_types = tuple(type_of(ratings, names[side]) for side in SIDES)
-        last, last_names = frames[-1]
-        packed_types = {
-            side: _packed_type(common_id_type(kind, type_of(last, last_names[side])))
-            for side, kind in zip(SIDES, id_types, strict=True)
+            own_roles = roles - ({"time"} - needed)
+            named[HELD_OUT] = validation, _find(validation, columns, own_roles, needed)
+        if views is not None:
+            if not settings.resolved(has_times=True).history_sides:
+                raise SettingError("views feed the users' histories. Set history to 'user' too.")
+            named[VIEWED] = views, _find(views, columns, set(SIDES), set(SIDES))
+
+        def common_type(side: str, *kinds: int) -> T.DataType:
+            sources = (named[kind] for kind in kinds if kind in named)
+            return reduce(common_id_type, (type_of(frame, own[side]) for frame, own in sources))
+
+        packed = {side: _packed_type(common_type(side, *KINDS)) for side in SIDES}
+        frames = {
+            kind: _select(frame, own, columns.time_format, packed)
+            for kind, (frame, own) in named.items()
         }
-        training, *held_out = (
-            _select(frame, own_names, columns.time_format, packed_types)
-            for frame, own_names in frames
-        )
-        settings = settings.resolved(has_times="time" in names)
-        return Interactions(training, next(iter(held_out), None), names, id_types, settings)
+        id_types = common_type("user", TRAINING, VIEWED), common_type("item", TRAINING)
+        return Interactions(frames, named[TRAINING][1], id_types)
+
+    @property
+    def spark(self) -> SparkSession:
+        return self.frames[TRAINING].sparkSession
 
     @property
     def description(self) -> str:
@@ -53,7 +67,7 @@ class Interactions:
 
     @property
     def arrow_id_types(self) -> list[pa.DataType]:
-        return [to_arrow_type(type_of(self.training, side)) for side in SIDES]
+        return [to_arrow_type(type_of(self.frames[TRAINING], side)) for side in SIDES]
 
     def with_original_ids(self, table: DataFrame, side: str) -> DataFrame:
         return table.withColumn("id", F.col("id").cast(self.id_types[SIDES.index(side)]))
@@ -61,11 +75,12 @@ class Interactions:
     def check(self, survey: Survey) -> None:
         """Stop on what the first pass over the data found."""
         for role, examples in survey.faults.items():
-            least = 0 if role == "weight" else -LARGEST_VALUE
+            wanted = "finite numbers from {:g} to {:g}".format(*BOUNDS[role])
+            if role == "time":
+                wanted = "times from 1970 to 2149, as a temporal model needs (shown in seconds)"
             raise InputError(
-                f"Column {self.names.get(role, role)!r} has entries that are not finite numbers "
-                f"from {least:g} to {LARGEST_VALUE:g}, such as {', '.join(examples)}. "
-                "Correct those rows, or filter them out."
+                f"Column {self.names.get(role, role)!r} has entries that are not {wanted}, "
+                f"such as {', '.join(examples)}. Correct those rows, or filter them out."
             )
         if not survey.ratings:
             why = "every row has an empty id, value or weight" if survey.skipped else "it is empty"
@@ -73,23 +88,24 @@ class Interactions:
                 f"There is nothing to train on: {why}. Check the input and its columns "
                 f"({self.description})."
             )
-        if self.held_out is not None and not survey.held_out:
+        if HELD_OUT in self.frames and not survey.held_out:
             raise InputError("The validation data has no complete row. Check it, or leave it out.")
+        if VIEWED in self.frames and not survey.viewed:
+            raise InputError("The views have no complete row. Check them, or leave them out.")
 
 
 def roles_used(settings: ALSSettings) -> set[str]:
-    """Times serve only to find the latest of a pair's ratings."""
-    by_time = settings.resolved(has_times=True).duplicates == "latest"
+    """Unless the model is temporal, times serve only to find the latest of a pair's ratings."""
+    by_time = settings.temporal or settings.resolved(has_times=True).duplicates == "latest"
     return set(ROLES) - (set() if by_time else {"time"})
 
 
-def _find(
-    frame: DataFrame, columns: Columns, roles: set[str], settings: ALSSettings
-) -> dict[str, str]:
+def _find(frame: DataFrame, columns: Columns, roles: set[str], needed: set[str]) -> dict[str, str]:
     check_frame(frame)
     names = find_columns(frame.columns, columns, roles)
-    if "value" not in names and not settings.implicit:
-        raise missing_column(frame.columns, "value", " If each row is an event, set implicit.")
+    for role, hint in _HINTS.items():
+        if role in needed and role not in names:
+            raise missing_column(frame.columns, role, hint)
     return names
 
 

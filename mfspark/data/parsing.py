@@ -1,14 +1,16 @@
 """Columns of any type as ids, numbers and times. Text that cannot be read stops the job."""
 
+import contextlib
+import datetime
 import re
 from collections.abc import Mapping
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from mfspark.data.columns import column
-from mfspark.errors import EXAMPLES, InputError
+from mfspark.errors import EXAMPLES, InputError, SettingError
 
 _MILLISECONDS_FROM = 1e11  # as seconds, this is the year 5138
 _CLOCKS = ("", " H:mm", " H:mm:ss", " h:mm a", " h:mm:ss a")
@@ -86,6 +88,19 @@ def typed(frame: DataFrame, names: Mapping[str, str], time_format: str | None) -
             raise _unreadable_error(names[role], role, examples)
         columns[role] = _spelled_time(frame, names[role], texts.pop(role), examples)
     return columns
+
+
+def moment(spark: SparkSession, time: object, name: str) -> Column:
+    """A setting's time, in any form that a column of times may have, as a timestamp."""
+    seconds = None
+    if isinstance(time, str | int | float | datetime.date) and not isinstance(time, bool):
+        frame = spark.range(1).select(F.lit(time).alias(name))
+        with contextlib.suppress(InputError):
+            parsed = typed(frame, {"time": name}, None)["time"]
+            seconds = frame.select(parsed.cast("double")).collect()[0][0]
+    if seconds is None:
+        raise SettingError(f"{name} cannot be {time!r}. Give a time such as '2024-01-31 18:00'.")
+    return F.timestamp_seconds(F.lit(seconds))
 
 
 def _number(text: Column) -> Column:

@@ -2,18 +2,19 @@
 
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from mfspark.checked import refuse_unknown
 from mfspark.data import text
 from mfspark.data.columns import ROLES, STANDARD_NAMES, find_columns
 from mfspark.data.locations import as_text, files_at, is_catalog_name, is_delta, require_delta
 from mfspark.data.parsing import typed
 from mfspark.errors import InputError
-from mfspark.settings import Columns, Source, refuse_unknown
+from mfspark.settings import Columns, Source
 
 
 def read_interactions(spark: SparkSession, location: Any, **options: Any) -> DataFrame:
@@ -35,8 +36,12 @@ def read_table(
     columns: Columns,
     source: Source,
     roles: Collection[str] = ROLES,
+    known: Mapping[str, str] | None = None,
 ) -> tuple[DataFrame, dict[str, str]]:
-    """The input with all its columns, and the name of the column for each role."""
+    """The input with all its columns, and the name of the column for each role.
+
+    `known` are names to prefer to the usual ones.
+    """
     location = as_text(location)
     kind = source.input_format or _format_of(spark, location)
     if kind == "table" and not spark.catalog.tableExists(location):
@@ -44,7 +49,7 @@ def read_table(
     if kind != "table" and not _exists(spark, location):
         raise InputError(f"There are no files at {location}. Check the path.")
     if kind == "text":
-        return _read_delimited(spark, location, columns, source, roles)
+        return _read_delimited(spark, location, columns, source, roles, known)
     if kind == "delta":
         require_delta(spark)
     try:
@@ -56,7 +61,7 @@ def read_table(
             f"{location} cannot be read as {kind}. Check that it is whole, or give input_format "
             f"(--input-format). {cause and cause[0]}"
         ) from error
-    return frame, find_columns(names, _sole(names, columns, roles), roles)
+    return frame, find_columns(names, _sole(names, columns, roles), roles, known)
 
 
 def _exists(spark: SparkSession, location: str) -> bool:
@@ -85,7 +90,12 @@ def _sole(names: list[str], columns: Columns, roles: Collection[str]) -> Columns
 
 
 def _read_delimited(
-    spark: SparkSession, path: str, columns: Columns, source: Source, roles: Collection[str]
+    spark: SparkSession,
+    path: str,
+    columns: Columns,
+    source: Source,
+    roles: Collection[str],
+    known: Mapping[str, str] | None,
 ) -> tuple[DataFrame, dict[str, str]]:
     given = {role: getattr(columns, f"{role}_col") for role in ROLES if role in roles}
     frame, dialect = text.read_text(spark, path, source, [n for n in given.values() if n])
@@ -99,7 +109,7 @@ def _read_delimited(
         places = zip((role for role in ROLES[:4] if role in roles), fields, strict=False)
         usual = {f"{r}_col": n for r, n in places if given[r] is None and n not in given.values()}
         columns = dataclasses.replace(columns, **usual)
-    names = find_columns(fields, _sole(fields, columns, roles), roles)
+    names = find_columns(fields, _sole(fields, columns, roles), roles, known)
     ids = [names[role] for role in ("user", "item") if role in names]
     frame = text.check_records(frame, dialect, ids, path, source)
     if has_header:

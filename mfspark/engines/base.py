@@ -39,3 +39,24 @@ class Engine(Protocol):
 
     def release(self, mail: Mail) -> None:
         """Free mail that no later step needs."""
+
+
+class Scope:
+    """Runs steps, and frees their mail once nothing needs it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.protected: list[Mail] = []
+        self._sent: list[Mail] = []
+
+    def run(self, function: BlockFunction, *inputs: Mail) -> Mail:
+        self._sent.append(self.engine.run(function, *inputs))
+        return self._sent[-1]
+
+    def keep_only(self, *needed: Mail) -> None:
+        """And the protected mail."""
+        kept = {id(mail.held) for mail in (*needed, *self.protected)}
+        for mail in self._sent:
+            if id(mail.held) not in kept:
+                self.engine.release(mail)
+        self._sent = [mail for mail in self._sent if id(mail.held) in kept]

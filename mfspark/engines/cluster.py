@@ -42,7 +42,7 @@ class ClusterEngine:
             self._held.pop().free()
 
     def ingest(self, sources: Sequence[tuple[DataFrame, Sender]]) -> Mail:
-        """Read one or two DataFrames, once. The messages stay where they were made."""
+        """Read a few DataFrames, once. The messages stay where they were made."""
         sent = [
             self._map(frame, partial(tasks.send, sender, number, self.partitions))
             for number, (frame, sender) in enumerate(sources)

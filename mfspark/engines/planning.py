@@ -37,8 +37,9 @@ class Shape:
     @classmethod
     def of(cls, survey: Survey, settings: ALSSettings) -> Self:
         return cls(
-            survey.ratings + survey.held_out, survey.users, survey.items, padded(settings.lanes),
-            survey.entry_bytes, survey.id_bytes,
+            survey.ratings + survey.held_out + 2 * survey.viewed, survey.users, survey.items,
+            padded(settings.lanes) * settings.matrices, survey.entry_bytes + 8 * settings.temporal,
+            survey.id_bytes,
         )  # fmt: skip
 
     def neighbours(self, others: int, blocks: int) -> float:
@@ -147,11 +148,11 @@ def choose(shape: Shape, packed_bytes: int, settings: ALSSettings, resources: Re
     if transfer > resources.transfer_bytes:
         return Plan("cluster", spread, f"{transfer / MB:,.0f} MB is too much for the driver's JVM")
 
-    work = 2 * settings.iterations * SECONDS_PER_PRODUCT * shape.ratings * shape.width
+    work = 2 * settings.passes * SECONDS_PER_PRODUCT * shape.ratings * shape.width
     in_memory = work / min(threads, local.blocks) + SECONDS_PER_BYTE * (packed_bytes + tables)
-    moving = settings.iterations * SECONDS_PER_BYTE * (shape.traffic(spread) + packed_bytes)
+    moving = settings.passes * SECONDS_PER_BYTE * (shape.traffic(spread) + packed_bytes)
     on_cluster = (work + moving) / min(resources.cluster_cores, spread.blocks)
-    on_cluster += SECONDS_PER_JOB * (2 * settings.iterations + 6)
+    on_cluster += SECONDS_PER_JOB * (2 * settings.passes + 6)
     if on_cluster < in_memory:
         return Plan("cluster", spread, f"its {resources.cluster_cores} cores should be faster")
     return Plan("memory", local, f"{needed / MB:,.0f} MB fits the driver, and it should be faster")

@@ -14,6 +14,7 @@ from mfspark.engines import wire
 from mfspark.engines.base import TableFunction
 
 Batches = Iterable[pa.RecordBatch]
+SOURCES = 3  # DataFrames that one step may read
 
 
 def exchange(function: BlockFunction, partitions: int, batches: Batches) -> Batches:
@@ -29,10 +30,10 @@ def tabulate(function: TableFunction, batches: Batches) -> Batches:
 def send(
     function: Callable[[Batches], Iterable[Message]], first: int, partitions: int, batches: Batches
 ) -> Batches:
-    """Messages from a partition of any rows. Senders are numbered first, first + 2, ..."""
+    """Messages from a partition of any rows. Senders are numbered first, first + SOURCES, ..."""
     context = TaskContext.get()
     assert context is not None
-    yield from wire.encode(function(batches), first + 2 * context.partitionId(), partitions)
+    yield from wire.encode(function(batches), first + SOURCES * context.partitionId(), partitions)
 
 
 def in_worker(task: Callable[[Batches], Batches]) -> Callable[[Any], Any]:

@@ -1,4 +1,4 @@
-"""The row equation, formed and solved exactly:
+"""The row equation, formed, and solved exactly or for non-negative factors:
 
 (shared + Σ a_j y_j y_jᵀ + diag(lanes[0] + support·lanes[1])) x = Σ b_j y_j + pull
 
@@ -27,6 +27,7 @@ from mfspark.kernels.simd import (
 GATHERED = 48  # neighbours copied together, so that the tiles read them from the nearest cache
 # Below this share of its diagonal entry, a float32 pivot has too few digits left.
 SMALLEST_PIVOT = np.float32(2e-3)
+SETTLED = np.float32(1e-11)  # a sweep's squared move, as a share of the vector's
 
 
 def workspace(width: int) -> tuple[NDArray, ...]:
@@ -110,6 +111,41 @@ def _solve(matrix: NDArray, sides: NDArray, unknowns: int, solved: NDArray, row:
     return True
 
 
+@helper
+def _descend(
+    matrix: NDArray,
+    sides: NDArray,
+    unknowns: int,
+    bounded: int,
+    sweeps: int,
+    solved: NDArray,
+    row: int,
+) -> bool:
+    """Coordinate descent from the row's last vector; the first `bounded` stay at or above 0."""
+    width = len(matrix)
+    for lane in range(unknowns):
+        for other in range(lane):
+            matrix[lane, other] = matrix[other, lane]
+        sides[1, lane] = 1 / matrix[lane, lane] if matrix[lane, lane] > 0 else 0
+    for sweep in range(-1, sweeps):  # the first turns sides[0] into the residual
+        moved = size = np.float32(0)
+        for lane in range(unknowns):
+            change = value = solved[row, lane]
+            if sweep >= 0:
+                value += sides[0, lane] * sides[1, lane]
+                value = max(value, np.float32(0)) if lane < bounded else value
+                change, solved[row, lane] = value - change, value
+            if change:
+                for column in range(0, width, LANES):
+                    part = load(matrix, lane, column, 1)
+                    store(sides, 0, column, axpy(-change, part, load(sides, 0, column, 1)))
+                moved += change * change * matrix[lane, lane]
+            size += value * value * matrix[lane, lane]
+        if sweep >= 0 and not moved > SETTLED * size:
+            break
+    return bool(size < np.inf)
+
+
 @kernel
 def solve_rows(
     starts: NDArray,
@@ -122,6 +158,8 @@ def solve_rows(
     support: NDArray,
     lanes: NDArray,
     unknowns: int,
+    bounded: int,  # if not 0, so many lanes may not be negative
+    sweeps: int,  # of coordinate descent, in that case
     solved: NDArray,  # out; a row that needs float64 starts with NaN
     matrix: NDArray,
     sides: NDArray,
@@ -138,7 +176,11 @@ def solve_rows(
         _accumulate(begin, end, columns, a, b, fixed, matrix, sides, plain, weighted)
         for lane in range(unknowns):
             matrix[lane, lane] += lanes[0, lane] + support[row] * lanes[1, lane]
-        if not _solve(matrix, sides, unknowns, solved, row):
+        if not (
+            _descend(matrix, sides, unknowns, bounded, sweeps, solved, row)
+            if bounded
+            else _solve(matrix, sides, unknowns, solved, row)
+        ):
             solved[row, 0] = np.nan
 
 

@@ -78,16 +78,3 @@ def copy_rows(source: NDArray, picked: NDArray, target: NDArray) -> None:
     for row, origin in enumerate(picked):
         for lane in range(width):
             target[row, lane] = source[origin, lane]
-
-
-@kernel
-def scores(starts: NDArray, columns: NDArray, solved: NDArray, fixed: NDArray) -> NDArray:
-    """The dot product at each entry."""
-    products = np.empty(len(columns), np.float32)
-    for row in range(len(starts) - 1):
-        for entry in range(starts[row], starts[row + 1]):
-            total, column = np.float32(0), columns[entry]
-            for lane in range(solved.shape[1]):
-                total += solved[row, lane] * fixed[column, lane]
-            products[entry] = total
-    return products

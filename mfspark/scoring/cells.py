@@ -20,6 +20,7 @@ _COLUMNS = {
     PAIR: ["query", "candidate"],
 }
 RESULTS_IN_BATCH = 1 << 18
+BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Ranker:
     users_ask: bool  # users are the queries and items the candidates
     cosine: bool = False  # and then no query is its own result
     biased: bool = False
+    baseline: bool = False  # also list by popularity for every query, as the source "baseline"
     offset: float = 0.0
     scale: tuple[float, float] = (-np.inf, np.inf)
 
@@ -49,13 +51,16 @@ class Ranker:
         known = queries["factors"].is_valid().to_numpy() & asking.any(axis=1)
 
         fallback = "bias" if self.biased else "popularity"
-        for source, rows in ("model", np.flatnonzero(known)), (fallback, np.flatnonzero(~known)):
+        lists = [("model", np.flatnonzero(known)), (fallback, np.flatnonzero(~known))]
+        for source, rows in lists + [(BASELINE, np.arange(len(known)))] * self.baseline:
             if not len(rows):
                 continue
             if source == "model":
                 offered = self._vectors(candidates, candidates["bias"].to_numpy())
             else:
-                offered = candidates[source].to_numpy()[:, None]
+                offered = candidates["popularity" if source == BASELINE else source].to_numpy()[
+                    :, None
+                ]
                 asking = np.ones((len(queries), 1), np.float32)
             index = Candidates(offered, precedence)
             step = max(1, RESULTS_IN_BATCH // min(self.k, len(ids)))
@@ -65,7 +70,7 @@ class Ranker:
                 )
                 row, place = np.nonzero(best >= 0)
                 merit = score = merits[row, place]
-                if source != "popularity":
+                if source in ("model", "bias"):
                     score = np.clip(merit + own_biases[batch[row]] + self.offset, *self.scale)
                 yield pa.RecordBatch.from_pydict(
                     {

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from mfspark.data.columns import column
 from mfspark.data.parsing import common_id_type, type_of
 from mfspark.errors import InputError
+from mfspark.scoring import times
 from mfspark.tables import Tables
 
 BROADCAST_BYTES = 32 << 20
@@ -13,8 +14,14 @@ _USER, _ITEM = "_mfspark_user", "_mfspark_item"
 
 
 def predict(
-    tables: Tables, pairs: DataFrame, names: dict[str, str], prediction_col: str, source_col: str
+    tables: Tables,
+    pairs: DataFrame,
+    names: dict[str, str],
+    prediction_col: str,
+    source_col: str,
+    time: Column | None = None,
 ) -> DataFrame:
+    """`time`, a timestamp for each pair, is for temporal models."""
     for keyword, name in ("prediction_col", prediction_col), ("source_col", source_col):
         if name.lower() in map(str.lower, pairs.columns):
             raise InputError(
@@ -22,18 +29,28 @@ def predict(
                 f"another name with {keyword} (--{keyword.replace('_', '-')})."
             )
     info, rank = tables.info, tables.info.settings["rank"]
-    joined = _join(pairs, names["user"], tables.user_factors, _USER, info.counts.users * rank)
-    joined = _join(joined, names["item"], tables.item_factors, _ITEM, info.counts.items * rank)
+    users, items = (
+        frame if time is not None else frame.select("id", "factors", "bias", "popularity")
+        for frame in (tables.user_factors, tables.item_factors)
+    )
+    numbers = info.counts.users * rank + (0 if time is None else 2 * info.counts.ratings)
+    joined = _join(pairs, names["user"], users, _USER, numbers)
+    joined = _join(joined, names["item"], items, _ITEM, info.counts.items * rank)
 
-    user, item = F.col(_USER), F.col(_ITEM)
+    user, item, spark = F.col(_USER), F.col(_ITEM), pairs.sparkSession
     known, product = (
         user.isNotNull() & item.isNotNull(),
-        _dot(pairs.sparkSession, user["factors"], item["factors"]),
+        _dot(spark, user["factors"], item["factors"]),
     )
+    user_bias, item_bias = user["bias"], item["bias"]
+    if time is not None:
+        day = times.day_of(time)
+        product += times.drift_share(user, day) * _dot(spark, user["drift"], item["factors"])
+        user_bias, item_bias = times.user_bias(user, day), times.item_bias(info, item, day)
     if info.implicit:
         score = F.when(known, product).otherwise(_or_zero(item["popularity"]))
     else:
-        biases = _or_zero(user["bias"]) + _or_zero(item["bias"])
+        biases = _or_zero(user_bias) + _or_zero(item_bias)
         score = F.when(known, product + info.offset).otherwise(info.mean) + biases
         score = F.least(F.greatest(score, F.lit(info.lowest)), F.lit(info.highest))
     source = F.when(known, "model").otherwise("popularity" if info.implicit else "bias")
@@ -43,7 +60,7 @@ def predict(
 
 def _join(pairs: DataFrame, name: str, factors: DataFrame, alias: str, numbers: int) -> DataFrame:
     kind = common_id_type(type_of(pairs, name), type_of(factors, "id"))
-    rows = factors.select(F.struct("id", "factors", "bias", "popularity").alias(alias))
+    rows = factors.select(F.struct("*").alias(alias))
     if 4 * numbers < BROADCAST_BYTES:  # spares a shuffle of the pairs with their vectors
         rows = rows.hint("broadcast")
     return pairs.join(rows, column(name).cast(kind) == F.col(alias)["id"].cast(kind), "left")

@@ -17,13 +17,14 @@ from mfspark.engines import platform, tasks
 from mfspark.engines.planning import IDLE_WORKER_BYTES, MB
 from mfspark.engines.wire import partition_keys
 from mfspark.errors import SettingError
-from mfspark.scoring.cells import CANDIDATE, HISTORY, PAIR, QUERY, Ranker
+from mfspark.scoring.cells import BASELINE, CANDIDATE, HISTORY, PAIR, QUERY, Ranker
 
 SMALLEST_CELL = 20_000_000  # pairs to score; a smaller cell is not worth a task
 SMALLEST_BLOCK = 256  # queries
 BROADCAST_IDS = 100_000
 HISTORY_BYTES = 32  # for each entry, while it is turned into an exclusion
 ROW_BYTES = 200  # besides the vector: id, order, norm, exclusion bits
+_USED = "id", "factors", "bias", "popularity", "code"
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def top_k(
     )
     ranked = rows.mapInArrow(tasks.in_worker(ranker), schema)
     if groups > 1:
-        order = Window.partitionBy("query").orderBy(F.desc("merit"), "candidate")
+        lists = Window.partitionBy("query", F.col("source") == BASELINE)
+        order = lists.orderBy(F.desc("merit"), "candidate")
         ranked = ranked.withColumn("rank", F.row_number().over(order))
         ranked = ranked.where(F.col("rank") <= int(ranker.k))
     return ranked.drop("merit")
@@ -85,7 +87,8 @@ class _Chosen:
 
     def __init__(self, side: Side, role: str) -> None:
         self.role, self.count, self.id_type = role, side.count, type_of(side.factors, "id")
-        self.rows = side.factors.withColumnRenamed("id", role)
+        used = [name for name in side.factors.columns if name in _USED]
+        self.rows = side.factors.select(*used).withColumnRenamed("id", role)
         self.history = side.history and side.history.select(F.col("id").alias(role), "items")
         self.history_entries: float = side.history_entries if side.history else 0
         if side.chosen is None:

@@ -79,7 +79,7 @@ class AtPath(Layout):
     def _write(self, table: str, format: str, version: str, rows: DataFrame) -> None:
         labelled = rows.withColumn("version", F.lit(version))
         if format == "delta":
-            writer = labelled.write.format("delta").mode("append")
+            writer = labelled.write.format("delta").mode("append").option("mergeSchema", True)
             (writer if table == LOG else writer.partitionBy("version")).save(self._path(table))
         elif table == LOG:  # two writers to one folder would share its _temporary
             labelled.write.parquet(f"{self._path(table)}/entry=e{uuid.uuid4().hex}")
@@ -110,7 +110,8 @@ class InCatalog(Layout):
         return _of_version(self.spark.table(self._name(table)), version)
 
     def _write(self, table: str, format: str, version: str, rows: DataFrame) -> None:
-        writer = rows.withColumn("version", F.lit(version)).write.format(format).mode("append")
+        labelled = self._fitted(self._name(table), rows.withColumn("version", F.lit(version)))
+        writer = labelled.write.format(format).mode("append")
         (writer if table == LOG else writer.partitionBy("version")).saveAsTable(self._name(table))
         # Two appends to a Parquet table share its _temporary, and one can lose files in silence.
         exposed = format == "parquet" and table != LOG
@@ -119,6 +120,17 @@ class InCatalog(Layout):
                 f"Another save disturbed {self._name(table)}, so this one was not made "
                 "current. Save again, or use Delta, which allows saves at the same time."
             )
+
+    def _fitted(self, name: str, rows: DataFrame) -> DataFrame:
+        """Kinds of model differ in their columns, and a table holds those of all its versions."""
+        if not self.spark.catalog.tableExists(name):
+            return rows
+        held = self.spark.table(name)
+        if new := [field for field in rows.schema if field.name not in held.columns]:
+            listed = ", ".join(f"{field.name} {field.dataType.simpleString()}" for field in new)
+            self.spark.sql(f"ALTER TABLE {name} ADD COLUMNS ({listed})")
+        lacking = (field for field in held.schema if field.name not in rows.columns)
+        return rows.select("*", *(F.lit(None).cast(f.dataType).alias(f.name) for f in lacking))
 
 
 def require_schema(spark: SparkSession, name: str) -> None:

@@ -15,9 +15,9 @@ from mfspark.data.parsing import type_of
 from mfspark.errors import SettingError, StoreError
 from mfspark.settings import FORMATS
 from mfspark.store.layouts import HISTORY, ITEMS, LOG, USERS, Layout
-from mfspark.tables import Info, Tables
+from mfspark.tables import HISTORY_COLUMNS, Info, Tables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CREATED, PUBLISHED = "created", "published"
 _LOG_COLUMNS = {"sequence", "event", "time", "format_version", "info", "version"}
 
@@ -94,14 +94,18 @@ class ModelStore:
         entry = matching[-1]
         self._check_format_version(entry)
         info = Info.from_json(entry.info)
-        users, items = (self._read(table, format, entry.version) for table in (USERS, ITEMS))
+        # Other versions at the location may have added columns.
+        users, items = (
+            self._read(table, format, entry.version, info.columns(users=table == USERS))
+            for table in (USERS, ITEMS)
+        )
         kept = info.settings["keep_history"]
-        history = self._read(HISTORY, format, entry.version) if kept else None
+        history = self._read(HISTORY, format, entry.version, HISTORY_COLUMNS) if kept else None
         return Tables(users, items, history, info), entry.version
 
-    def _read(self, table: str, format: str, version: str) -> DataFrame:
+    def _read(self, table: str, format: str, version: str, columns: list[str]) -> DataFrame:
         try:
-            rows = self._layout.read(table, format, version)
+            rows = self._layout.read(table, format, version).select(*columns)
             rows.schema  # noqa: B018  (Connect looks for the table only now)
         except AnalysisException:
             raise StoreError(

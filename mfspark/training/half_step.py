@@ -1,29 +1,29 @@
-"""The block functions of training: solve one side's rows, and send them to the other side."""
+"""The block functions of ALS: solve one side's rows, and send them to the other side."""
 
 import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mfspark.blocks.cutting import MEMBERS, RATINGS, ROWS, Rows
+from mfspark.blocks.channels import Spread
+from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, RATINGS, ROWS, USERS, Entries, Rows
 from mfspark.blocks.messages import Inbox, Message, report
 from mfspark.blocks.ratings import WEIGHT, Ratings
 from mfspark.blocks.vectors import Vectors, start_vectors
-from mfspark.kernels.entries import copy_rows
 from mfspark.kernels.simd import aligned_zeros, padded
-from mfspark.training.equations import Neighbours, Part, Solver, Spread
-from mfspark.training.moments import ROWS_AT_ONCE, Moments
+from mfspark.training import baseline, temporal
+from mfspark.training.equations import Solver, Unknowns
+from mfspark.training.history import MEANS, Regression
+from mfspark.training.moments import Moments
+from mfspark.training.neighbours import Neighbours, Part
 from mfspark.training.objective import Objective
-from mfspark.training.regularisation import USERS, Guide
+from mfspark.training.regularisation import Guide
 
-VECTORS, PARTS, OWN = "vectors", "parts", "own"
-# A block's own vectors also serve its twin, the other side's block with the same number, so with
-# a twin they go under one of these topics, by side, together with the twin's route.
-SHARED = "shared users", "shared items"
+PARTS, STATIC = "parts", "static"
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Sums:
     """What a half-step tells the driver, for one block or added over all."""
 
     moments: Moments
-    loss: float = 0.0  # over the data, plus this side's penalty
-    weight: float = 0.0  # Σ a
+    # The loss over the data plus this side's penalty; Σ a; and any evidence on time effects.
+    totals: NDArray
     held_out_squares: float = 0.0
     held_out_weight: float = 0.0
 
@@ -49,128 +49,150 @@ class HalfStep:
     threads: int  # for one block
     warm: bool  # whether the rows' last vectors arrive too
     last: bool = False  # nothing will be solved against the result
+    regression: Regression | None = None  # if these rows have a history
+    strengths: NDArray | None = None  # of the time effects' shrinkage, if there are any
 
     def __call__(self, block: int, inbox: Inbox) -> Iterator[Message]:
-        rows: Rows = inbox.one(ROWS)
+        rows, entries = inbox.one(ROWS), inbox.one(RATINGS)
+        unknowns = self._unknowns(block, rows, inbox)
         with ThreadPoolExecutor(self.threads) as pool:
-            solved, sums = self._solve(block, rows, inbox, pool.map if self.threads > 1 else map)
-        yield _keep(self.objective, self.side, block, rows, solved)
-        if not self.last:
-            yield from _send(self.objective, block, rows, solved)
-        yield report(sums)
+            spread = pool.map if self.threads > 1 else map
+            yield from self._solve(block, rows, entries, unknowns, inbox, spread)
+        solved, means = unknowns.solved, unknowns.means
+        if self.regression and means is not None:
+            yield Message(block, MEANS, Vectors(means, self.objective.settings.unknowns))
+            if not self.last:
+                yield from self.regression.gradients(rows, entries.history, solved, means)
+        yield from _send(self.objective, self.side, block, rows, unknowns, not self.last)
 
-    def _solve(self, block: int, rows: Rows, inbox: Inbox, spread: Spread) -> tuple[NDArray, Sums]:
-        supports = self.objective.supports(rows.tallies, self.fixed_rows)
-        settings, (ratings, held_out) = self.objective.settings, inbox.one(RATINGS)
-        width = padded(settings.lanes)
-        solved = aligned_zeros(len(ratings), width)
+    def _unknowns(self, block: int, rows: Rows, inbox: Inbox) -> Unknowns:
+        objective, side, count = self.objective, self.side, len(rows.tallies)
+        channel, static, over_time = objective.channel(side), None, None
+        solved = aligned_zeros(count, padded(channel.lanes))
         if self.warm:
-            _Unpacker(self.guide.own_turn, width)(
-                own_vectors(self.side, block, rows, inbox), solved
+            solved = channel.own(block, rows, inbox, self.guide.own_turn)
+        if objective.settings.biases == "static":
+            solved[:, objective.settings.rank] = 0
+            static = (
+                inbox.one(STATIC)
+                if side == USERS
+                else baseline.damped_means(objective, rows.tallies)
             )
-        fixed = self._receive_vectors(block, rows, inbox, spread)
-        parts = _receive_parts(rows, inbox, width)
-        if self.guide.fixed_turn is not None:
-            for part in parts.values():
-                part.turn(self.guide.fixed_turn)
+        if objective.settings.temporal:
+            channel = temporal.channel(objective, side)
+            over_time = aligned_zeros(count, padded(channel.lanes))
+            if self.warm:
+                turn = self.guide.own_turn if side == USERS else None
+                over_time = channel.own(block, rows, inbox, turn)
+        means = self.regression.means(count, inbox) if self.regression else None
+        supports = objective.supports(rows.tallies, self.fixed_rows)
+        return Unknowns(supports, solved, means, static, over_time, np.arange(count))
 
-        neighbours = Neighbours(self.objective, fixed)
-        solver = Solver(neighbours, self.guide, self.last or settings.solver == "exact")
-        done = 0
-        for row, part in sorted(parts.items()):
-            solver.solve(ratings.rows(done, row), supports[done:row], solved[done:row], spread)
+    def _solve(
+        self, block: int, rows: Rows, entries: Entries, unknowns: Unknowns, inbox: Inbox,
+        spread: Spread,
+    ) -> Iterator[Message]:  # fmt: skip
+        """Fills in `unknowns`. The neighbours' vectors are freed when it ends."""
+        (ratings, held_out, _), solved, added = entries, unknowns.solved, None
+        neighbours = self._neighbours(block, rows, inbox, spread)
+        solver, done = self._solver(neighbours, self.last or held_out is not None), 0
+        for row, part in sorted(self._parts(rows, inbox, neighbours.width).items()):
+            solver.solve(ratings.rows(done, row), unknowns[done:row], spread)
             done = row + 1
-            solver.solve_split(ratings.rows(row, done), part, supports[row:done], solved[row:done])
-        solver.solve(ratings.rows(done, len(ratings)), supports[done:], solved[done:], spread)
-        weighted = rows.tallies[:, WEIGHT] > 0
-        loss, weight = solver.totals
-        errors = (0.0, 0.0) if held_out is None else neighbours.held_out_error(held_out, solved)
-        return solved, Sums(self.guide.moments(solved, supports * weighted), loss, weight, *errors)
+            solver.solve_split(ratings.rows(row, done), part, unknowns[row:done])
+        solver.solve(ratings.rows(done, len(ratings)), unknowns[done:], spread)
+        moments = self.guide.moments(solved, _weighted(unknowns.supports, rows), unknowns.means)
+        if unknowns.static_biases is not None:
+            solved[:, self.objective.settings.rank] = unknowns.static_biases
+        if isinstance(solver, temporal.UserSolver):
+            assert isinstance(neighbours, temporal.BinnedItems)
+            assert unknowns.over_time is not None
+            diary = solver.diary(ratings)
+            if held_out is not None:
+                added = temporal.effects(neighbours, held_out, unknowns.over_time, diary)
+            if self.last:
+                yield Message(block, temporal.DIARY, diary)
+        errors = () if held_out is None else neighbours.held_out_error(held_out, solved, added)
+        yield report(Sums(moments, solver.totals, *errors))
 
-    def _receive_vectors(self, block: int, rows: Rows, inbox: Inbox, spread: Spread) -> NDArray:
-        ends = dict(zip(rows.incoming, np.cumsum(list(rows.incoming.values())), strict=True))
-        vectors = aligned_zeros(sum(rows.incoming.values()), padded(self.objective.settings.lanes))
-        unpack = _Unpacker(self.guide.fixed_turn, vectors.shape[1])
+    def _neighbours(self, block: int, rows: Rows, inbox: Inbox, spread: Spread) -> Neighbours:
+        objective, side, turn = self.objective, 1 - self.side, self.guide.fixed_turn
+        vectors, over_time = objective.channel(side).receive(block, rows, inbox, turn, spread), None
+        if objective.settings.temporal:
+            over_time = temporal.channel(objective, side).receive(block, rows, inbox, turn, spread)
+        return _as_neighbours(objective, side, vectors, over_time)
 
-        def arrivals() -> Iterator[Message]:
-            yield from inbox.each(VECTORS)
-            for twin, route in inbox.by_sender(SHARED[1 - self.side]).values():
-                yield Message(block, VECTORS, replace(twin, rows=route), block)
+    def _solver(self, neighbours: Neighbours, diary: bool) -> Solver:
+        exact = self.last or self.objective.settings.solver == "exact"
+        if self.strengths is None:
+            return Solver(neighbours, self.guide, exact)
+        if self.side == ITEMS:
+            return temporal.ItemSolver(neighbours, self.guide, exact, self.strengths)
+        return temporal.UserSolver(neighbours, self.guide, exact, self.strengths, diary)
 
-        def place(message: Message) -> int:
-            end = ends[message.sender]
-            target = vectors[end - rows.incoming[message.sender] : end]
-            unpack(message.body, target)
-            return message.sender
-
-        if missing := set(ends) - set(spread(place, arrivals())):
-            raise LookupError(f"no vectors arrived from blocks {missing}")
-        return vectors
+    def _parts(self, rows: Rows, inbox: Inbox, width: int) -> dict[int, Part]:
+        totals: defaultdict[int, Part] = defaultdict(lambda: Part.zero(width))
+        for sender, parts in inbox.by_sender(PARTS).items():
+            for row, part in zip(rows.split[sender].tolist(), parts, strict=True):
+                totals[row] += part
+        if self.guide.fixed_turn is not None:
+            for part in totals.values():
+                part.turn(self.guide.fixed_turn)
+        return totals
 
 
 def start(
     objective: Objective, norm: float, fixed_rows: int, block: int, inbox: Inbox
 ) -> Iterator[Message]:
-    """Give a block's rows their random vectors."""
+    """Give a user block's rows their random vectors."""
     settings, rows = objective.settings, inbox.one(ROWS)
     ids = inbox.one(MEMBERS).ids
     vectors = start_vectors(ids, settings.seed, settings.rank, settings.lanes, norm)
-    weighted = rows.tallies[:, WEIGHT] > 0
-    vectors[~weighted] = 0
-    yield _keep(objective, USERS, block, rows, vectors)
-    yield from _send(objective, block, rows, vectors)
-    supports = objective.supports(rows.tallies, fixed_rows) * weighted
-    yield report(Sums(Moments.of(vectors, supports, settings.lanes, plain=settings.implicit)))
+    vectors[rows.tallies[:, WEIGHT] == 0] = 0
+    if settings.nonnegative:
+        vectors = np.abs(vectors, out=vectors)
+    supports = _weighted(objective.supports(rows.tallies, fixed_rows), rows)
+    yield report(Moments.of(vectors, supports, settings.unknowns, plain=settings.implicit))
+    if settings.biases == "static":
+        vectors[:, settings.rank] = inbox.one(STATIC)
+    drift = np.zeros_like(vectors) if settings.temporal else None
+    yield from _send(
+        objective, USERS, block, rows, Unknowns(supports, vectors, over_time=drift), True
+    )
 
 
-def own_vectors(side: int, block: int, rows: Rows, inbox: Inbox) -> Vectors:
-    return inbox.one(SHARED[side])[0] if block in rows.routes else inbox.one(OWN)
+def fix_user_biases(objective: Objective, block: int, inbox: Inbox) -> Iterator[Message]:
+    tallies, whole = inbox.one(ROWS).tallies, inbox.one(MEMBERS).whole(inbox.one(RATINGS))
+    places = inbox.by_sender(PLACES).values()
+    yield Message(block, STATIC, baseline.user_means(objective, tallies, whole, places))
 
 
-def _keep(objective: Objective, side: int, block: int, rows: Rows, solved: NDArray) -> Message:
-    vectors = Vectors(solved, objective.settings.lanes)
-    if block in rows.routes:
-        return Message(block, SHARED[side], (vectors, rows.routes[block]))
-    return Message(block, OWN, vectors)
+def _weighted(supports: NDArray, rows: Rows) -> NDArray:
+    return supports * (rows.tallies[:, WEIGHT] > 0)
 
 
-def _send(objective: Objective, block: int, rows: Rows, solved: NDArray) -> Iterator[Message]:
-    for destination, route in rows.routes.items():
-        if destination != block:
-            yield Message(destination, VECTORS, Vectors(solved, objective.settings.lanes, route))
-    if rows.guests:
-        hosts = Neighbours(objective, solved.copy())
+def _as_neighbours(
+    objective: Objective, side: int, vectors: NDArray, over_time: NDArray | None
+) -> Neighbours:
+    if over_time is None:
+        return Neighbours(objective, vectors)
+    kind = temporal.DriftingUsers if side == USERS else temporal.BinnedItems
+    return kind(objective, vectors, over_time)
+
+
+def _send(
+    objective: Objective, side: int, block: int, rows: Rows, unknowns: Unknowns, routed: bool
+) -> Iterator[Message]:
+    solved, over_time = unknowns.solved, unknowns.over_time
+    yield from objective.channel(side).send(block, rows, solved, routed)
+    if over_time is not None:
+        yield from temporal.channel(objective, side).send(block, rows, over_time, routed)
+    if routed and rows.guests:
+        copy = None if over_time is None else over_time.copy()
+        hosts = _as_neighbours(objective, side, solved.copy(), copy)
         for destination, guests in rows.guests.items():
             yield Message(destination, PARTS, _parts(hosts, guests))
 
 
 def _parts(hosts: Neighbours, guests: Ratings) -> list[Part]:
     return [hosts.part(guests.rows(row, row + 1)) for row in range(len(guests))]
-
-
-class _Unpacker:
-    """Copies and turns a few rows at a time, while they are in cache."""
-
-    def __init__(self, turn: NDArray | None, width: int) -> None:
-        self._turn = None
-        if turn is not None:
-            self._turn = np.eye(width, dtype=np.float32)
-            self._turn[: len(turn), : len(turn)] = turn
-
-    def __call__(self, vectors: Vectors, target: NDArray) -> None:
-        rows = vectors.picked()
-        if self._turn is None:
-            return copy_rows(vectors.matrix, rows, target)
-        buffer = aligned_zeros(min(len(rows), ROWS_AT_ONCE), target.shape[1])
-        for first in range(0, len(rows), ROWS_AT_ONCE):
-            some = rows[first : first + ROWS_AT_ONCE]
-            copy_rows(vectors.matrix, some, buffer)
-            np.matmul(buffer[: len(some)], self._turn, out=target[first : first + len(some)])
-
-
-def _receive_parts(rows: Rows, inbox: Inbox, width: int) -> dict[int, Part]:
-    totals: defaultdict[int, Part] = defaultdict(lambda: Part.zero(width))
-    for sender, parts in inbox.by_sender(PARTS).items():
-        for row, part in zip(rows.split[sender].tolist(), parts, strict=True):
-            totals[row] += part
-    return totals

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-ROWS_AT_ONCE = 2048
+from mfspark.blocks.channels import ROWS_AT_ONCE
+
 RIDGE = 1e-6  # of the mean eigenvalue; bounds the turn where factors have died out
 
 
@@ -21,6 +22,7 @@ class Moments:
     support: float
     gramian: NDArray
     weighted_gramian: NDArray
+    departure: NDArray  # from the prior means, weighted as in the penalty
     # Of the posteriors, where regularisation is learned.
     variance: NDArray
     weighted_variance: NDArray
@@ -36,7 +38,8 @@ class Moments:
             weighted += scaled.T @ scaled
             if plain:
                 gramian += rows.T @ rows
-        return Moments(supports.sum(dtype=np.float64), gramian, weighted, *np.zeros((2, lanes)))
+        support = supports.sum(dtype=np.float64)
+        return Moments(support, gramian, weighted, weighted, *np.zeros((2, lanes)))
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(*map(np.add, vars(self).values(), vars(other).values()))
@@ -46,16 +49,25 @@ class Moments:
             self,
             gramian=turn.T @ self.gramian @ turn,
             weighted_gramian=turn.T @ self.weighted_gramian @ turn,
+            departure=turn.T @ self.departure @ turn,
             variance=self.variance @ turn**2,
             weighted_variance=self.weighted_variance @ turn**2,
         )
 
 
-def balancing_turns(first: NDArray, second: NDArray, rank: int) -> list[NDArray]:
-    """A turn for each of two sides, given their second moments. Biases stay as they are."""
+def balancing_turns(first: NDArray, second: NDArray, rank: int, mixing: bool) -> list[NDArray]:
+    """A turn for each of two sides, given their second moments. Biases stay as they are.
+
+    Without `mixing` each factor is only scaled, which keeps its sign.
+    """
     turns = [np.eye(len(first)), np.eye(len(first))]
     moments = [matrix[:rank, :rank] for matrix in (first, second)]
     if min(map(np.trace, moments)) < 1e-20:
+        return turns
+    if not mixing:
+        squares = [np.diag(matrix) + RIDGE * np.diag(matrix).mean() for matrix in moments]
+        for turn, own, other in zip(turns, squares, squares[::-1], strict=True):
+            turn[:rank, :rank] = np.diag((other / own) ** 0.25)
         return turns
     roots = []
     for matrix in moments:

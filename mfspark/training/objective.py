@@ -1,8 +1,9 @@
 """What each model puts into the row equation
 
-    (g·YᵀY + Σ a_j y_j y_jᵀ + λ_row·I) x = Σ weight_j·target_j·y_j
+    (g·YᵀY + Σ a_j y_j y_jᵀ + λ_row·I) x = Σ weight_j·target_j·y_j + λ_row·m
 
-A learned bias is one more unknown, whose partner in every y_j is the constant 1.
+A learned bias is one more unknown, whose partner in every y_j is the constant 1. The prior
+mean m is zero unless the row has a history.
 """
 
 from collections.abc import Callable
@@ -11,9 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mfspark.blocks.channels import Channel
 from mfspark.blocks.ratings import LIKED, WEIGHT
 from mfspark.settings import ALSSettings
 
+FLOOR = 1e-7  # of the ratings' variance: float32 cannot tell less noise than this
 _STRENGTH_OF_FEEDBACK: dict[str, Callable[[NDArray], NDArray]] = {
     "linear": np.abs,
     "log": lambda v: np.log1p(np.abs(v)),
@@ -26,6 +29,17 @@ class Objective:
     settings: ALSSettings
     mean: float
     scale: tuple[float, float]  # the least and the greatest rating
+    mean_weight: float
+    mean_square: float
+    days: tuple[int, int]  # the first and the last, in a temporal model
+
+    def channel(self, side: int) -> Channel:
+        return Channel(("user vectors", "item vectors")[side], self.settings.lanes)
+
+    @property
+    def spread(self) -> float:
+        """The mean square of what is to be fitted."""
+        return max(self.mean_square - self.centre**2, FLOOR * self.mean_square) or 1.0
 
     @property
     def has_biases(self) -> bool:

@@ -27,7 +27,9 @@ def watch(iterations: int, shown: bool) -> Iterator[Callable[[Iteration], None]]
 
         def observe(entry: Iteration) -> None:
             figures = f"objective {entry.objective:.6g}, RMSE {entry.rmse:.4f}"
-            if entry.validation_rmse is not None:
+            if entry.validation_ndcg is not None:
+                figures += f", held-out NDCG@10 {entry.validation_ndcg:.4f}"
+            elif entry.validation_rmse is not None:
                 figures += f", held-out RMSE {entry.validation_rmse:.4f}"
             bar.set_postfix_str(figures, refresh=False)
             bar.update()

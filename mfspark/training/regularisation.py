@@ -13,11 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mfspark.blocks.census import Census
+from mfspark.blocks.cutting import ITEMS, SIDES, USERS
 from mfspark.training.moments import Moments, balancing_turns
-from mfspark.training.objective import Objective
-
-USERS, ITEMS = SIDES = 0, 1
-FLOOR = 1e-7  # of the ratings' variance: float32 cannot tell less noise than this
+from mfspark.training.objective import FLOOR, Objective
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,19 @@ class Guide:
     own_turn: NDArray | None  # and to the rows' last vectors
     noise: float | None = None
 
-    def moments(self, solved: NDArray, supports: NDArray) -> Moments:
-        plain = self.noise is not None or self.gramian is not None
-        moments = Moments.of(solved, supports, len(self.base), plain)
+    def precisions(self, supports: NDArray) -> NDArray[np.float32]:
+        """The part of each row's penalty that pulls towards its prior mean, not towards zero."""
+        learned = self.noise is not None
+        return (self.base if learned else supports[:, None] * self.slope).astype(np.float32)
+
+    def moments(self, solved: NDArray, supports: NDArray, means: NDArray | None) -> Moments:
+        learned, lanes = self.noise is not None, len(self.base)
+        moments = Moments.of(solved, supports, lanes, learned or self.gramian is not None)
+        departure = moments.gramian if learned else moments.weighted_gramian
+        if means is not None:
+            weights = np.sign(supports) if learned else supports
+            departure = Moments.of(solved - means, weights, lanes, plain=False).weighted_gramian
+        moments = replace(moments, departure=departure)
         if self.noise is None:
             return moments
         # Weights that agree to three digits share a variance, which keeps this table small.
@@ -49,8 +57,10 @@ class Guide:
         )
 
     def penalty(self, moments: Moments) -> float:
-        squares = np.diag(moments.gramian), np.diag(moments.weighted_gramian)
-        return float(self.base @ squares[0] + self.slope @ squares[1])
+        if self.noise is None:
+            return float(self.slope @ np.diag(moments.departure))
+        doubt = self.slope @ np.diag(moments.weighted_gramian)
+        return float(self.base @ np.diag(moments.departure) + doubt)
 
 
 class FixedPenalty:
@@ -76,12 +86,13 @@ class FixedPenalty:
 
     def finish_iteration(self, squared_error: float, penalty: float) -> float:
         """Prepare the next iteration, and return this one's objective."""
-        self._balance([self.moments[side].weighted_gramian for side in SIDES])
+        self._balance([self.moments[side].departure for side in SIDES])
         return squared_error + penalty
 
     def _balance(self, second_moments: list[NDArray]) -> None:
         users, items = second_moments
-        self._turns = dict(zip(SIDES, balancing_turns(users, items, self._rank), strict=True))
+        turns = balancing_turns(users, items, self._rank, not self._objective.settings.nonnegative)
+        self._turns = dict(zip(SIDES, turns, strict=True))
         self.moments = {side: self.moments[side].turned(self._turns[side]) for side in SIDES}
 
 
@@ -92,11 +103,10 @@ class LearnedPenalty(FixedPenalty):
         super().__init__(objective)
         self._rows = {USERS: users.weighted, ITEMS: items.weighted}
         self._ratings, self._weight, self._iterations = users.ratings, users.weight, 0
-        mean_square = users.squares / users.weight
-        spread = max(mean_square - objective.centre**2, FLOOR * mean_square) or 1.0
-        self._noise = spread * users.weight / users.ratings
+        spread = objective.spread
+        self._noise = spread * objective.mean_weight
         self._least_noise = FLOOR * self._noise
-        variance = np.full(objective.settings.lanes, spread / 5)
+        variance = np.full(objective.settings.unknowns, spread / 5)
         variance[: self._rank] = 0.5 * np.sqrt(spread / self._rank)
         self._variances = {USERS: variance, ITEMS: variance}
         self.start_norm = float(np.sqrt(variance[: self._rank].sum()))
@@ -107,6 +117,8 @@ class LearnedPenalty(FixedPenalty):
         slope[self._rank :] = 0
         if self._iterations < (2 if side == ITEMS else 1):  # it would be the start's variance
             slope[:] = 0
+        if self._objective.settings.nonnegative:  # Gaussian doubt overstates that of a bound factor
+            slope[:] = 0
         base, curvature = self._noise / self._variances[side], guide.curvature + slope
         return replace(guide, base=base, slope=slope, curvature=curvature, noise=self._noise)
 
@@ -116,7 +128,7 @@ class LearnedPenalty(FixedPenalty):
         second, complexity = [], 0.0
         for side in SIDES:
             moments, rows = self.moments[side], self._rows[side]
-            second.append((moments.gramian + np.diag(moments.variance)) / rows)
+            second.append((moments.departure + np.diag(moments.variance)) / rows)
             complexity += rows * np.log(np.diag(second[side])).sum() - moments.log_variance
         if self._iterations:
             self._noise = noise

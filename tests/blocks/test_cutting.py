@@ -7,7 +7,7 @@ from mfspark.blocks.chunks import pack
 from mfspark.blocks.cutting import ROWS, Layout
 from mfspark.engines.memory import MemoryEngine
 from mfspark.settings import ALSSettings
-from mfspark.training.loop import cut
+from mfspark.training.cut import cut
 from tests.support import fit_table, random_ratings
 
 

@@ -1,5 +1,6 @@
 """Commands in the shared session, and as real processes."""
 
+import json
 import re
 import sys
 
@@ -94,3 +95,23 @@ def test_set_up_faults_say_what_to_do(prelude, environment, model, message):
     assert done.returncode == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_split_tune_train_and_evaluate(spark, tmp_path, csv, capsys):
+    train, test, best, model = (tmp_path / name for name in ("train", "test", "best.toml", "model"))
+    names, parquet = csv[2:], ["--format", "parquet"]
+    command("split", *csv, "--train", train, "--test", test, "--folds", 4, "--fold", 2, *parquet)
+    assert len(pq.read_table(train)) + len(pq.read_table(test)) == 500
+    search = "--algorithm", "sgd", "--search", "rank=2,3 reg=0.01:1", "--trials", 2, "--best", best
+    command("tune", "--input", train, *names, *search, "--output", tmp_path / "trials", *parquet)
+    assert capsys.readouterr().out == best.read_text()
+    winner = pq.read_table(tmp_path / "trials").sort_by("score").to_pylist()[0]
+
+    command("train", "--input", train, *names, "--conf", best, "--model", model, *parquet)
+    info = mfspark.load(spark, model).info
+    assert (info.algorithm, info.settings["reg"]) == ("sgd", winner["reg"])
+    capsys.readouterr()
+    command("evaluate", "--model", model, "--input", test, "-k", 5)
+    figures = json.loads(capsys.readouterr().out)
+    assert figures["rows"] == len(pq.read_table(test))
+    assert figures["baseline"].keys() >= {"rmse", "ndcg@5"}

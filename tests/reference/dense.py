@@ -68,3 +68,10 @@ class DenseProblem:
             self.penalties(axis) @ ((side.factors**2).sum(axis=1) + side.biases**2)
             for axis, side in ((1, users), (0, items))
         )
+
+    def damped_means(self, damping):
+        """Of users and of items, the items' taken first."""
+        weights, prior = self.weights, damping * self.weights[self.weights > 0].mean()
+        excess = self.values - np.average(self.values, weights=weights)
+        items = (weights * excess).sum(axis=0) / (weights.sum(axis=0) + prior)
+        return (weights * (excess - items)).sum(axis=1) / (weights.sum(axis=1) + prior), items

@@ -1,0 +1,94 @@
+"""Splits that depend on each row's content alone, never on order or partitioning."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from mfspark.checked import refuse_unknown
+from mfspark.data.columns import find_columns, missing_column
+from mfspark.data.parsing import check_frame, moment, typed
+from mfspark.errors import InputError, SettingError
+from mfspark.settings import Columns, Splitting
+
+Parts = tuple[DataFrame, DataFrame]
+_HELD_OUT = "_mfspark_held_out"
+_BUCKETS = 1 << 40
+_TIME_UNITS = 86_400 * 10**6, 10**6, 1  # days, seconds and microseconds
+
+
+def split(ratings: DataFrame, **options: Any) -> Parts:
+    """Training rows and test rows, with all their columns.
+
+    `options` are by ("hash", "time" or "last"), test_share, cutoff, last and seed, and the names
+    of columns.
+    """
+    refuse_unknown(options, [*Splitting.names(), *Columns.names()])
+    cutoff = options.get("cutoff")  # any kind of time, where the setting takes text
+    how = Splitting.pick(options | {"cutoff": None if cutoff is None else str(cutoff)})
+    fields = _fields(ratings, Columns.pick(options), dated=how.by != "hash")
+    if how.by == "hash":
+        held_out = _draw(fields, how.seed) < how.test_share
+    elif how.by == "last":
+        held_out = _among_last(fields, how)
+    elif cutoff is not None:
+        held_out = fields["time"] >= moment(ratings.sparkSession, cutoff, "cutoff")
+    else:
+        micros = F.unix_micros(fields["time"])
+        held_out = micros >= _first_held_out(ratings.select(micros.alias("at")), how.test_share)
+    return _parts(ratings, held_out)
+
+
+def folds(ratings: DataFrame, k: int = 5, *, seed: int = 0, **columns: str | None) -> list[Parts]:
+    """k splits by hash, whose test rows are together all the rows."""
+    if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 2:
+        raise SettingError(f"k cannot be {k!r}. Set it to a whole number of at least 2.")
+    draw = _draw(_fields(ratings, Columns(**columns), dated=False), Splitting(seed=seed).seed)
+    return [_parts(ratings, F.floor(draw * int(k)) == fold) for fold in range(k)]
+
+
+def _fields(ratings: DataFrame, columns: Columns, dated: bool) -> dict[str, Column]:
+    check_frame(ratings)
+    names = find_columns(ratings.columns, columns, ["user", "item"] + ["time"] * dated)
+    if dated and "time" not in names:
+        raise missing_column(ratings.columns, "time", " Or split by hash.")
+    return typed(ratings, names, columns.time_format)
+
+
+def _draw(fields: dict[str, Column], seed: int) -> Column:
+    """A number in [0, 1) for each pair, the same whether its ids are numbers or text."""
+    ids = (fields[role].cast("string") for role in ("user", "item"))
+    return F.pmod(F.xxhash64(F.lit(seed).cast("long"), *ids), F.lit(_BUCKETS)) / _BUCKETS
+
+
+def _among_last(fields: dict[str, Column], how: Splitting) -> Column:
+    """Undated rows are the oldest. A user with too few rows keeps them all."""
+    user = Window.partitionBy(fields["user"])
+    place = F.rank().over(user.orderBy(fields["time"].desc_nulls_last(), _draw(fields, how.seed)))
+    return (place <= how.last) & (F.count("*").over(user) > how.last) & fields["time"].isNotNull()
+
+
+def _first_held_out(times: DataFrame, share: float) -> int:
+    """The exact quantile, by histograms that narrow; a sketch would vary with partitioning."""
+    times, wanted, found = times.dropna(), None, 0
+    for unit in _TIME_UNITS:
+        period = F.expr(f"(at - pmod(at, {unit})) div {unit}")
+        counted = times.groupBy(period.alias("period")).count().toArrow()
+        if not len(counted):
+            raise InputError("No row has a time. Check time_col (--time-col), or split by hash.")
+        counted = counted.sort_by([("period", "descending")])
+        totals = np.cumsum(counted["count"].to_numpy())
+        wanted = max(1, round(share * totals[-1])) if wanted is None else wanted
+        place = int(np.searchsorted(totals, wanted))
+        wanted -= totals[place - 1] if place else 0
+        found = counted["period"][place].as_py()
+        times = times.where(period == found)
+    return found
+
+
+def _parts(ratings: DataFrame, held_out: Column) -> Parts:
+    marked = ratings.withColumn(_HELD_OUT, F.coalesce(held_out, F.lit(False)))
+    train, test = (marked.where(F.col(_HELD_OUT) == flag).drop(_HELD_OUT) for flag in (False, True))
+    return train, test

@@ -1,0 +1,86 @@
+"""The ratings in blocks, and the state of a fit over them."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+from mfspark.blocks.census import Census
+from mfspark.blocks.chunks import CHUNK
+from mfspark.blocks.cutting import MEMBERS, RATINGS, ROWS, TILE, Layout, cut_items, cut_users
+from mfspark.engines.base import Engine, Mail
+from mfspark.errors import InputError
+from mfspark.settings import ALSSettings
+from mfspark.tables import Iteration
+from mfspark.training.objective import Objective
+
+DAYS_IN_1970 = 365
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Training only reads it, so it can serve several fits."""
+
+    users: Mail
+    items: Mail
+    layout: Layout
+
+    def __getitem__(self, side: int) -> Mail:
+        return (self.users, self.items)[side]
+
+    @property
+    def user_census(self) -> Census:
+        return self.users.total
+
+    @property
+    def item_census(self) -> Census:
+        return self.items.total
+
+    def objective(self, settings: ALSSettings) -> Objective:
+        census = self.user_census
+        if not census.weight:
+            raise InputError(
+                "Every row has weight 0, so there is nothing to learn. Check weight_col."
+            )
+        if settings.temporal and census.last_day < DAYS_IN_1970:
+            raise InputError(
+                "Every time falls in 1970. Numbers are read as seconds since then, so turn "
+                "spreadsheet serials, day counts or numbers such as 20240131 into dates first."
+            )
+        return Objective(
+            settings,
+            mean=census.total / census.weight,
+            scale=(census.lowest, census.highest),
+            mean_weight=census.weight / census.ratings,
+            mean_square=census.squares / census.weight,
+            days=(census.first_day, census.last_day),
+        )
+
+
+def cut(engine: Engine, chunks: Mail, layout: Layout, settings: ALSSettings) -> Cut:
+    """Takes `chunks` over."""
+    function = partial(cut_users, layout, str(settings.duplicates), settings.temporal)
+    users = engine.run(function, chunks.only(CHUNK))
+    engine.release(chunks)
+    items = engine.run(cut_items, users.only(TILE))
+    return Cut(engine.narrow(users.only(ROWS, RATINGS, MEMBERS)), items, layout)
+
+
+@dataclass(frozen=True)
+class State:
+    """A fit after some rounds. The keys USERS and ITEMS hold each side's vectors."""
+
+    number: int
+    mail: dict[Any, Mail]
+    notes: dict[Any, Any] = field(default_factory=dict)  # the trainer's own
+
+
+class Trainer(Protocol):
+    objective: Objective
+    rounds: int
+
+    def start(self) -> State: ...
+
+    def advance(self, state: State) -> tuple[State, Iteration]: ...
+
+    def finish(self, state: State) -> State:
+        """Make a state ready for export."""

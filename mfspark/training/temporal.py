@@ -1,0 +1,206 @@
+"""timeSVD++: an item's bias by bin, a user's bias by day, and a drift of the user's whole vector.
+
+    rating = mean + b_item + bin(item, t) + day(user, t) + (x_user + dev(t)·drift_user)·(y_item, 1)
+
+A row's vector, its drift and its period terms are solved in turn, the first two by the usual row
+equation. Day terms average zero for each user and stay in the user's block, so items are solved
+without them. How far each kind of term is shrunk is learned, as noise·freedom / Σ term².
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mfspark.blocks.channels import Channel
+from mfspark.blocks.cutting import USERS
+from mfspark.blocks.ratings import BATCH_ENTRIES, Ratings
+from mfspark.blocks.stamps import DAYS, days_of, lags_of
+from mfspark.kernels import products
+from mfspark.kernels.entries import row_sums, take
+from mfspark.kernels.periods import period_terms
+from mfspark.kernels.simd import aligned_zeros
+from mfspark.tables import BINS, DRIFT_DAYS, DRIFT_POWER
+from mfspark.training.equations import ONE_STRIPE, Common, Solver, Unknowns
+from mfspark.training.neighbours import Neighbours, Terms
+from mfspark.training.objective import Objective
+from mfspark.training.regularisation import Guide
+
+DIARY = "diary"
+DAY, BIN, FACTOR_DRIFT, BIAS_DRIFT = KINDS = range(4)
+FIRST_STRENGTHS = np.array([10.0, 30.0, 100.0, 10.0])  # in ratings
+# Training residuals understate an effect, since the factors have fitted some of it.
+GREATEST_STRENGTHS = np.array([25.0, 100.0, 2000.0, 20.0])
+_LAGS = np.arange(DAYS).astype(np.int16).astype(np.float64)
+_DEVIATIONS = (np.sign(_LAGS) * (abs(_LAGS) / DRIFT_DAYS) ** DRIFT_POWER).astype(np.float32)
+
+
+def deviations(lags: NDArray) -> NDArray[np.float32]:
+    return take(_DEVIATIONS, lags.astype(np.uint16))
+
+
+def channel(objective: Objective, side: int) -> Channel:
+    return Channel("drift", objective.settings.lanes) if side == USERS else Channel("bins", BINS)
+
+
+def learned_strengths(
+    strengths: NDArray, evidence: NDArray, noise: float, mean_weight: float
+) -> NDArray:
+    """`evidence` has a row for each kind of term: Σ term², and the degrees of freedom."""
+    squares, freedom = evidence.T
+    learned = np.divide(noise * freedom, squares, out=strengths.copy(), where=squares > 0)
+    return learned.clip(0.05 * mean_weight, GREATEST_STRENGTHS * mean_weight)
+
+
+def _bins_of(objective: Objective, ratings: Ratings) -> NDArray[np.uint16]:
+    first, last = objective.days
+    days = days_of(ratings.values.times).clip(first, last).astype(np.int32)
+    return ((days - first) * BINS // (last - first + 1)).astype(np.uint16)
+
+
+class DriftingUsers(Neighbours):
+    def __init__(self, objective: Objective, vectors: NDArray, drift: NDArray) -> None:
+        """Takes `drift` over too."""
+        super().__init__(objective, vectors)
+        self._drift, self._bias_drift = drift, drift[:, objective.settings.rank].copy()
+        drift[:, objective.settings.rank] = 0
+
+    def terms(self, ratings: Ratings) -> Terms:
+        """Each entry gets a neighbour of its own: the user's vector at that time."""
+        terms, shares = super().terms(ratings), deviations(lags_of(ratings.values.times))
+        fixed = aligned_zeros(len(shares), self.width, np.empty)
+        products.blend(terms.columns, shares, self.vectors, self._drift, fixed)
+        terms = terms.less(shares * take(self._bias_drift, terms.columns))
+        return terms._replace(columns=np.arange(len(shares), dtype=np.uint32), fixed=fixed)
+
+
+class BinnedItems(Neighbours):
+    def __init__(self, objective: Objective, vectors: NDArray, bins: NDArray) -> None:
+        super().__init__(objective, vectors)
+        self._bins = bins
+
+    def terms(self, ratings: Ratings) -> Terms:
+        return super().terms(ratings).less(self.bin_terms(ratings))
+
+    def bin_terms(self, ratings: Ratings) -> NDArray:
+        places = ratings.columns.astype(np.int64) * self._bins.shape[1]
+        return take(self._bins.ravel(), places + _bins_of(self.objective, ratings))
+
+
+@dataclass(frozen=True)
+class Diary:
+    """A user block's day terms, in order of user and day, and each user's span."""
+
+    keys: NDArray  # user·DAYS + day
+    terms: NDArray
+    spans: NDArray  # the first, centre and last day
+
+    def look_up(self, ratings: Ratings) -> NDArray:
+        wanted = ratings.owners.astype(np.int64) * DAYS + days_of(ratings.values.times)
+        places = np.searchsorted(self.keys, wanted)
+        return np.where(np.r_[self.keys, -1][places] == wanted, np.r_[self.terms, 0][places], 0)
+
+
+class _TemporalSolver(Solver):
+    """`totals` goes on with the evidence for `learned_strengths`."""
+
+    def __init__(
+        self, neighbours: Neighbours, guide: Guide, exact: bool, strengths: NDArray
+    ) -> None:
+        super().__init__(neighbours, guide, exact)
+        self.totals, self._strengths = np.zeros(2 + 2 * len(KINDS)), strengths
+
+    def _period_terms(
+        self, kind: int, terms: Terms, periods: NDArray, scores: NDArray, evidence: NDArray
+    ) -> NDArray:
+        residuals, strength = terms.b - terms.a * scores, float(self._strengths[kind])
+        found, *evidence[kind] = period_terms(terms.starts, periods, terms.a, residuals, strength)
+        return found
+
+
+class ItemSolver(_TemporalSolver):
+    def _batching(self, ratings: Ratings) -> tuple[int, int]:
+        return ONE_STRIPE, BATCH_ENTRIES // 8  # so that the entries' neighbours stay in cache
+
+    def _solve_batch(self, batch: Ratings, common: Common, unknowns: Unknowns) -> NDArray:
+        bins, evidence = unknowns.over_time, np.zeros((len(KINDS), 2))
+        assert bins is not None
+        terms, periods = self._neighbours.terms(batch), _bins_of(self._neighbours.objective, batch)
+        places = batch.owners.astype(np.int64) * bins.shape[1] + periods
+        loss = self.solve_terms(terms.less(take(bins.ravel(), places)), common, unknowns)
+        scores = terms.scores(unknowns.solved)
+        bins.ravel()[places] = self._period_terms(BIN, terms, periods, scores, evidence)
+        return np.r_[loss, terms.a.sum(), evidence.ravel()]
+
+
+class UserSolver(_TemporalSolver):
+    def __init__(
+        self, neighbours: Neighbours, guide: Guide, exact: bool, strengths: NDArray, diary: bool
+    ) -> None:
+        super().__init__(neighbours, guide, exact, strengths)
+        rank = self._settings.rank
+        self._units = np.r_[np.full(rank, guide.curvature[:rank].mean() or 1), 1]
+        self._drift_guide = replace(
+            guide,
+            base=self._units * strengths[[FACTOR_DRIFT] * rank + [BIAS_DRIFT]],
+            slope=guide.slope * (guide.noise is not None),
+        )
+        self._drift_solver = Solver(neighbours, self._drift_guide, self._settings.solver == "exact")
+        self._pages: list[tuple[NDArray, NDArray]] | None = [] if diary else None
+
+    def _batching(self, ratings: Ratings) -> tuple[int, int]:
+        return ONE_STRIPE, BATCH_ENTRIES // 2
+
+    def _solve_batch(self, batch: Ratings, common: Common, unknowns: Unknowns) -> NDArray:
+        drift, evidence = unknowns.over_time, np.zeros((len(KINDS), 2))
+        assert drift is not None
+        terms, days = self._neighbours.terms(batch), days_of(batch.values.times)
+        shares = deviations(lags_of(batch.values.times))
+        moved = shares * terms.scores(drift)
+        daily = self._period_terms(
+            DAY, terms, days, terms.scores(unknowns.solved) + moved, evidence
+        )
+        loss = self.solve_terms(terms.less(moved + daily), common, unknowns)
+
+        steady = terms.scores(unknowns.solved)
+        loss -= terms.less(steady + moved + daily).constant
+        left = terms.less(steady + daily)
+        self._solve_drift(left._replace(a=left.a * shares**2, b=left.b * shares), drift, evidence)
+        scores = steady + shares * terms.scores(drift)
+        daily = self._period_terms(DAY, terms, days, scores, evidence)
+        loss += terms.less(scores + daily).constant
+        if self._pages is not None and unknowns.numbers is not None:
+            keys = np.repeat(unknowns.numbers, batch.lengths) * DAYS + days
+            heads = np.flatnonzero((np.diff(keys, prepend=-1) != 0) & (daily != 0))
+            self._pages.append((keys[heads], daily[heads]))
+        return np.r_[loss, terms.a.sum(), evidence.ravel()]
+
+    def _solve_drift(self, terms: Terms, drift: NDArray, evidence: NDArray) -> None:
+        entries = np.arange(len(terms.a), dtype=np.uint32)
+        supports = row_sums(terms.starts, entries, terms.a).astype(np.float32)
+        self._drift_solver.solve_terms(terms, self._drift_solver.common, Unknowns(supports, drift))
+        guide, lanes = self._drift_guide, len(self._units)
+        known = supports[:, None] * guide.curvature.astype(np.float32)
+        squares = self._units * np.square(drift[:, :lanes]).sum(axis=0)
+        freedom = (known / (guide.base + known)).sum(axis=0)
+        by_lane = np.column_stack([squares, freedom])
+        evidence[FACTOR_DRIFT], evidence[BIAS_DRIFT] = by_lane[:-1].sum(axis=0), by_lane[-1]
+
+    def diary(self, ratings: Ratings) -> Diary:
+        pages = sorted((page for page in self._pages or () if len(page[0])), key=lambda p: p[0][0])
+        empty = np.empty(0, np.int64), np.empty(0, np.float32)
+        keys, terms = map(np.concatenate, zip(empty, *pages, strict=True))
+        spans, rated = np.zeros((len(ratings), 3), np.int32), ratings.lengths > 0
+        first = ratings.values[ratings.starts[:-1][rated]].times
+        last = ratings.values[ratings.starts[1:][rated] - 1].times
+        centre = days_of(last).astype(np.int32) - lags_of(last)
+        spans[rated] = np.column_stack([days_of(first), centre, days_of(last)])
+        return Diary(keys, terms, spans)
+
+
+def effects(items: BinnedItems, ratings: Ratings, drift: NDArray, diary: Diary) -> NDArray:
+    """What time adds to the score of each entry."""
+    columns = ratings.columns.astype(np.uint32)
+    moved = products.scores(ratings.starts, columns, drift, items.vectors)
+    moved *= deviations(lags_of(ratings.values.times))
+    return moved + items.bin_terms(ratings) + diary.look_up(ratings)
