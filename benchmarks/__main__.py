@@ -17,8 +17,17 @@ from mfspark.engines.resources import usable_cores
 
 PACKAGES = ("pyspark", "delta-spark", "numba", "numpy", "pyarrow", "implicit", "irspack", "cmfrec",
             "scikit-surprise", "myfm")  # fmt: skip
-SPEED = [sections.cluster, sections.memory, sections.defaults, sections.variants, sections.operations,
-         sections.scale, family.models, family.rivalry, family.judging]  # fmt: skip
+SPEED = [
+    sections.cluster,
+    sections.memory,
+    sections.defaults,
+    sections.variants,
+    sections.operations,
+    sections.scale,
+    family.models,
+    family.rivalry,
+    family.judging,
+]
 ACCURACY = [accuracy.ratings, accuracy.temporal, accuracy.implicit, accuracy.sampled, curves.curves]
 SECTIONS = {section.__name__: section for section in SPEED + ACCURACY}
 

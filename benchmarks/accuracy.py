@@ -106,6 +106,6 @@ def implicit(bench: Bench) -> Iterator[Row]:
 def sampled(bench: Bench) -> Iterator[Row]:
     train, _ = public.feedback(bench.spark, "ncf-ml-1m")
     for rank in 64, 192:
-        model = ALS(**public.RENDLE | {"rank": rank}, progress=False).fit(train)
+        model = ALS.pick(public.RENDLE | {"rank": rank, "progress": False}).fit(train)
         hit_rate, ndcg = public.among_negatives(model)
         yield {"case": f"rank {rank}", "HR@10": hit_rate, "NDCG@10": ndcg}

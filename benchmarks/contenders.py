@@ -1,7 +1,6 @@
 """Fits on Spark, timed from Parquet to materialised factors."""
 
 import statistics
-from collections.abc import Callable
 from typing import Any
 
 from pyspark.ml.recommendation import ALS as MLlibALS
@@ -15,7 +14,7 @@ from mfspark.engines.platform import core_count
 
 
 def fit_ours(
-    ratings: DataFrame, repeats: int = 1, kind: Callable[..., Any] = ALS, **settings: Any
+    ratings: DataFrame, repeats: int = 1, kind: Any = ALS, **settings: Any
 ) -> tuple[Row, Model]:
     def fit(frame: DataFrame, **changes: Any) -> Model:
         model = kind(**settings | changes, progress=False).fit(frame)

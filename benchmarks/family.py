@@ -67,7 +67,7 @@ def judging(bench: Bench) -> Iterator[Row]:
         train, test = (part.localCheckpoint() for part in split(bench.read(name), test_share=0.1))
         for kind in "implicit", "ratings":
             _, model = fit_ours(train, rank=RANK, iterations=3, implicit=kind == "implicit")
-            works = {
+            works: dict[str, Any] = {
                 "recommend": lambda model=model: drain(model.recommend(10)),
                 "evaluate": lambda model=model, test=test: evaluate(model, test),
             }

@@ -1,4 +1,4 @@
-"""The speed of plain ALS. Each section yields the rows of one table; a case's first row is its peer."""
+"""The speed of plain ALS. A section yields one table's rows; a case's first row is its peer."""
 
 import json
 import os

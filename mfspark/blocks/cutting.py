@@ -144,7 +144,7 @@ def cut_users(
     whole = wanted.all() and not long_users.any()
     viewing = int((touched.lengths[rows.tallies[:, COUNT] == 0] > 0).sum()) if touched else 0
     yield Message(block, ROWS, rows)
-    yield Message(block, RATINGS, Entries(stamps.in_order(own), held_out, touched))
+    yield Message(block, RATINGS, Entries(own, held_out, touched))
     yield Message(block, MEMBERS, Members(users, None if whole else everything))
     census = Census.of(block, rows.tallies, everything.values)
     judged = len(held_out.columns) if held_out else 0
@@ -167,7 +167,7 @@ def cut_items(block: int, inbox: Inbox) -> Iterator[Message]:
     parts = [tile.ratings for tile in tiles.values()]
     ratings = side_by_side(parts, places, list(rows.incoming.values()), len(items))
     yield Message(block, ROWS, rows)
-    yield Message(block, RATINGS, Entries(stamps.in_order(ratings)))
+    yield Message(block, RATINGS, Entries(ratings))
     yield Message(block, MEMBERS, Members(items))
     yield report(Census.of(block, rows.tallies))
 

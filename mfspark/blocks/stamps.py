@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mfspark.blocks.ratings import Ratings
-from mfspark.kernels.entries import group
 
 DAYS, SECONDS_IN_DAY = 1 << 16, 86_400
 
@@ -30,11 +29,7 @@ def stamper(training: Ratings) -> Callable[[Ratings], Ratings]:
 
     Lags stop at the user's first and last training day, so that drift is never extrapolated.
     """
-    days, rated = _whole_days(training), training.lengths > 0
-    first, centre, last = np.zeros((3, len(training)), np.int64)
-    heads = training.starts[:-1][rated]
-    first[rated], last[rated] = np.minimum.reduceat(days, heads), np.maximum.reduceat(days, heads)
-    centre[rated] = np.add.reduceat(days, heads, dtype=np.int64) // training.lengths[rated]
+    first, centre, last = spans_of(training, _whole_days(training)).T.astype(np.int64)
 
     def stamp(ratings: Ratings) -> Ratings:
         stamps = np.empty(len(ratings.columns), np.uint32)
@@ -51,14 +46,15 @@ def undated(ratings: Ratings) -> Ratings:
     return replace(ratings, values=ratings.values.dated(None))
 
 
-def in_order(ratings: Ratings) -> Ratings:
-    """If there are stamps, each row sorted by day, so that a day or a bin is a run of entries."""
-    if ratings.values.times is None:
-        return ratings
-    entries = np.arange(len(ratings.columns), dtype=np.uint32)
-    _, owners, entries = group(days_of(ratings.values.times), DAYS, ratings.owners, entries)
-    order = group(owners, len(ratings), entries, entries)[1]
-    return Ratings(ratings.starts, ratings.columns[order], ratings.values[order])
+def spans_of(ratings: Ratings, days: NDArray) -> NDArray[np.int32]:
+    """Each row's first, centre and last day."""
+    spans, rated = np.zeros((len(ratings), 3), np.int32), ratings.lengths > 0
+    heads = ratings.starts[:-1][rated]
+    centres = np.add.reduceat(days, heads, dtype=np.int64) // ratings.lengths[rated]
+    spans[rated] = np.c_[
+        np.minimum.reduceat(days, heads), centres, np.maximum.reduceat(days, heads)
+    ]
+    return spans
 
 
 def _whole_days(ratings: Ratings) -> NDArray[np.int32]:

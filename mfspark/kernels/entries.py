@@ -72,6 +72,16 @@ def coefficients(
 
 
 @kernel
+def shifted(a: NDArray, b: NDArray, offsets: NDArray) -> tuple[NDArray, float]:
+    """b for targets less these offsets, and what that adds to Σ a·target²."""
+    moved, change = np.empty_like(b), 0.0
+    for entry in range(len(b)):
+        moved[entry] = b[entry] - a[entry] * offsets[entry]
+        change -= np.float64(offsets[entry] * (b[entry] + moved[entry]))
+    return moved, change
+
+
+@kernel
 def copy_rows(source: NDArray, picked: NDArray, target: NDArray) -> None:
     """target[i] = source[picked[i]], over the columns that both have."""
     width = min(source.shape[1], target.shape[1])

@@ -12,39 +12,56 @@ def period_terms(
 ) -> tuple[NDArray, float, float]:
     """Each entry's term, then Σ term² over periods and their degrees of freedom.
 
-    A period is a run of entries, and `residuals` are already weighted. A row's terms t minimise
+    The `residuals` are already weighted. A row's terms t minimise
     Σ weight·(residual − level − t)² + strength·Σ t² at the best level, and are then shifted to a
     weighted mean of zero, which leaves the level to the row's bias.
     """
-    terms = np.empty(len(periods), np.float32)
-    run_weights, run_sums = np.empty(len(periods)), np.empty(len(periods))
+    terms, slots = np.empty(len(periods), np.float32), np.full(1 << 16, -1, np.int32)
+    room = min(len(periods), len(slots))
+    seen, totals, sums = np.empty(room, np.uint16), np.empty(room), np.empty(room)
     squares = freedom = 0.0
     for row in range(len(starts) - 1):
-        begin, end, runs = starts[row], starts[row + 1], 0
+        begin, end, count = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0
         for entry in range(begin, end):
-            if entry == begin or periods[entry] != periods[entry - 1]:
-                run_weights[runs] = run_sums[runs] = 0
-                runs += 1
-            run_weights[runs - 1] += weights[entry]
-            run_sums[runs - 1] += residuals[entry]
+            if slots[periods[entry]] < 0:
+                slots[periods[entry]], seen[count] = count, periods[entry]
+                totals[count] = sums[count] = 0
+                count += 1
+            slot = np.uint32(slots[periods[entry]])
+            totals[slot] += weights[entry]
+            sums[slot] += residuals[entry]
         level = trust = trust_squares = weight = shift = 0.0
-        for run in range(runs):
-            inverse = 1 / (run_weights[run] + strength)
-            level += run_sums[run] * inverse
-            trust += run_weights[run] * inverse
-            trust_squares += (run_weights[run] * inverse) ** 2
-            weight += run_weights[run]
-        if not weight:
-            terms[begin:end] = 0
-            continue
-        freedom += trust - trust_squares / trust
-        for run in range(runs):
-            run_sums[run] -= run_weights[run] * level / trust
-            run_sums[run] /= run_weights[run] + strength
-            squares += run_sums[run] ** 2
-            shift += run_weights[run] * run_sums[run] / weight
-        run = -1
+        for period in range(count):
+            inverse = 1 / (totals[period] + strength)
+            level += sums[period] * inverse
+            trust += totals[period] * inverse
+            trust_squares += (totals[period] * inverse) ** 2
+            weight += totals[period]
+        if weight:
+            freedom += trust - trust_squares / trust
+            for period in range(count):
+                sums[period] -= totals[period] * (level / trust)
+                sums[period] /= totals[period] + strength
+                squares += sums[period] ** 2
+                shift += totals[period] * sums[period]
+            shift /= weight
         for entry in range(begin, end):
-            run += entry == begin or periods[entry] != periods[entry - 1]
-            terms[entry] = run_sums[run] - shift
+            terms[entry] = sums[np.uint32(slots[periods[entry]])] - shift
+        for period in range(count):
+            slots[seen[period]] = -1
     return terms, squares, freedom
+
+
+@kernel
+def cells(table: NDArray, rows: NDArray, periods: NDArray) -> NDArray:
+    """table[rows, periods], without NumPy's copies of the indices."""
+    found = np.empty(len(rows), table.dtype)
+    for entry in range(len(rows)):
+        found[entry] = table[rows[entry], periods[entry]]
+    return found
+
+
+@kernel
+def set_cells(table: NDArray, rows: NDArray, periods: NDArray, terms: NDArray) -> None:
+    for entry in range(len(rows)):
+        table[rows[entry], periods[entry]] = terms[entry]

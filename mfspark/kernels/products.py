@@ -1,68 +1,57 @@
 """Products of a sparse matrix's pattern with matrices of padded vectors."""
 
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from mfspark.kernels.jit import helper, kernel
-from mfspark.kernels.simd import LANES, axpy, dot, load, multiply, prefetch, store, zero
+from mfspark.kernels.jit import kernel
+from mfspark.kernels.simd import LANES, axpy, dot, load, prefetch, store, zero
 
-LOOK_AHEAD = 12  # entries between a prefetch and its use
-
-
-@helper
-def _fetch(matrix: NDArray, columns: NDArray, entry: int) -> None:
-    ahead = columns[min(entry + LOOK_AHEAD, len(columns) - 1)]
-    for lane in range(0, matrix.shape[1], LANES):
-        prefetch(matrix, ahead, lane, 1)
+LOOK_AHEAD = np.uint64(16)  # entries between a prefetch and its use
 
 
-@kernel
-def scores(starts: NDArray, columns: NDArray, solved: NDArray, fixed: NDArray) -> NDArray:
-    """The dot product at each entry."""
-    products, ones = np.empty(len(columns), np.float32), np.ones((1, LANES), np.float32)
-    for row in range(len(starts) - 1):
-        for entry in range(starts[row], starts[row + 1]):
-            _fetch(fixed, columns, entry)
-            total = zero(1)
-            for lane in range(0, solved.shape[1], LANES):
-                part = multiply(load(solved, row, lane, 1), load(fixed, columns[entry], lane, 1))
-                total = axpy(1.0, part, total)
-            products[entry] = dot(total, load(ones, 0, 0, 1))
-    return products
+class Products(NamedTuple):
+    scores: Callable[..., NDArray]
+    gather: Callable[..., None]
+    scatter: Callable[..., None]
 
 
-@kernel
-def gather(
-    starts: NDArray, columns: NDArray, scales: NDArray, fixed: NDArray, sums: NDArray
-) -> None:
-    """sums[row] += scales[row]·Σ fixed[column]"""
-    for row in range(len(starts) - 1):
-        for entry in range(starts[row], starts[row + 1]):
-            _fetch(fixed, columns, entry)
-            for lane in range(0, sums.shape[1], LANES):
-                part = load(fixed, columns[entry], lane, 1)
-                store(sums, row, lane, axpy(scales[row], part, load(sums, row, lane, 1)))
+@functools.cache
+def products(width: int) -> Products:
+    """The kernels for vectors of this padded width, which they keep in registers."""
+    vectors = width // LANES
 
+    def scores(starts: NDArray, columns: NDArray, solved: NDArray, fixed: NDArray) -> NDArray:
+        """The dot product at each entry."""
+        found, last = np.empty(len(columns), np.float32), np.uint64(len(columns) - 1)
+        for row in range(len(starts) - 1):
+            x = load(solved, row, 0, vectors)
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                prefetch(fixed, columns[min(entry + LOOK_AHEAD, last)], 0, vectors)
+                found[entry] = dot(x, load(fixed, columns[entry], 0, vectors))
+        return found
 
-@kernel
-def scatter(starts: NDArray, columns: NDArray, vectors: NDArray, sums: NDArray) -> None:
-    """sums[column] += vectors[row], at each entry."""
-    for row in range(len(starts) - 1):
-        for entry in range(starts[row], starts[row + 1]):
-            _fetch(sums, columns, entry)
-            column = columns[entry]
-            for lane in range(0, sums.shape[1], LANES):
-                part = load(vectors, row, lane, 1)
-                store(sums, column, lane, axpy(1.0, part, load(sums, column, lane, 1)))
+    def gather(starts: NDArray, columns: NDArray, fixed: NDArray, sums: NDArray) -> None:
+        """sums[row] = Σ fixed[column]"""
+        last = np.uint64(len(columns) - 1)
+        for row in range(len(starts) - 1):
+            total = zero(vectors)
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                prefetch(fixed, columns[min(entry + LOOK_AHEAD, last)], 0, vectors)
+                total = axpy(1.0, load(fixed, columns[entry], 0, vectors), total)
+            store(sums, row, 0, total)
 
+    def scatter(starts: NDArray, columns: NDArray, rows: NDArray, sums: NDArray) -> None:
+        """sums[column] += rows[row], at each entry."""
+        last = np.uint64(len(columns) - 1)
+        for row in range(len(starts) - 1):
+            x = load(rows, row, 0, vectors)
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                prefetch(sums, columns[min(entry + LOOK_AHEAD, last)], 0, vectors)
+                column = columns[entry]
+                store(sums, column, 0, axpy(1.0, x, load(sums, column, 0, vectors)))
 
-@kernel
-def blend(columns: NDArray, shares: NDArray, first: NDArray, second: NDArray, out: NDArray) -> None:
-    """out[entry] = first[column] + shares[entry]·second[column]"""
-    for entry in range(len(columns)):
-        _fetch(first, columns, entry)
-        _fetch(second, columns, entry)
-        column = columns[entry]
-        for lane in range(0, out.shape[1], LANES):
-            part = load(second, column, lane, 1)
-            store(out, entry, lane, axpy(shares[entry], part, load(first, column, lane, 1)))
+    return Products(kernel(scores), kernel(gather), kernel(scatter))

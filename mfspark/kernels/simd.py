@@ -31,9 +31,9 @@ def padded(width: int) -> int:
     return -(-width // LANES) * LANES
 
 
-def aligned_zeros(rows: int, width: int, make: Callable = np.zeros) -> NDArray[np.float32]:
+def aligned_zeros(rows: int, width: int) -> NDArray[np.float32]:
     """A matrix whose rows start on cache lines; a vector across two lines loads at half speed."""
-    raw = make(rows * width + LANES, np.float32)
+    raw = np.zeros(rows * width + LANES, np.float32)
     skip = -raw.ctypes.data % 64 // 4
     return raw[skip : skip + rows * width].reshape(rows, width)
 

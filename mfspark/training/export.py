@@ -77,8 +77,7 @@ class _Exporter:
         }
         if objective.settings.temporal:
             bins = temporal.channel(objective, ITEMS).own(block, rows, inbox)[:, :BINS]
-            first, last = objective.days
-            latest = bins[:, (last - first) * BINS // (last - first + 1)]
+            latest = bins[:, temporal.bins_of(objective, np.array(objective.days))[1]]
             vectors[:, objective.settings.rank] += latest
             columns["bin_biases"] = bins - latest[:, None]
         columns |= self._shared(rows.tallies, vectors)

@@ -62,7 +62,7 @@ class HalfStep:
         if self.regression and means is not None:
             yield Message(block, MEANS, Vectors(means, self.objective.settings.unknowns))
             if not self.last:
-                yield from self.regression.gradients(rows, entries.history, solved, means)
+                yield from self.regression.departures(block, rows, entries, solved, means)
         yield from _send(self.objective, self.side, block, rows, unknowns, not self.last)
 
     def _unknowns(self, block: int, rows: Rows, inbox: Inbox) -> Unknowns:
@@ -104,7 +104,7 @@ class HalfStep:
         moments = self.guide.moments(solved, _weighted(unknowns.supports, rows), unknowns.means)
         if unknowns.static_biases is not None:
             solved[:, self.objective.settings.rank] = unknowns.static_biases
-        if isinstance(solver, temporal.UserSolver):
+        if isinstance(solver, temporal.UserSolver) and (self.last or held_out is not None):
             assert isinstance(neighbours, temporal.BinnedItems)
             assert unknowns.over_time is not None
             diary = solver.diary(ratings)
@@ -119,7 +119,7 @@ class HalfStep:
         objective, side, turn = self.objective, 1 - self.side, self.guide.fixed_turn
         vectors, over_time = objective.channel(side).receive(block, rows, inbox, turn, spread), None
         if objective.settings.temporal:
-            over_time = temporal.channel(objective, side).receive(block, rows, inbox, turn, spread)
+            over_time = temporal.routed_channel(side).receive(block, rows, inbox)
         return _as_neighbours(objective, side, vectors, over_time)
 
     def _solver(self, neighbours: Neighbours, diary: bool) -> Solver:
@@ -186,10 +186,14 @@ def _send(
     solved, over_time = unknowns.solved, unknowns.over_time
     yield from objective.channel(side).send(block, rows, solved, routed)
     if over_time is not None:
-        yield from temporal.channel(objective, side).send(block, rows, over_time, routed)
+        yield from temporal.channel(objective, side).send(
+            block, rows, over_time, routed and side == ITEMS
+        )
+        if side == USERS:
+            over_time = over_time[:, objective.settings.rank, None].copy()
+            yield from temporal.routed_channel(side).send(block, rows, over_time, routed)
     if routed and rows.guests:
-        copy = None if over_time is None else over_time.copy()
-        hosts = _as_neighbours(objective, side, solved.copy(), copy)
+        hosts = _as_neighbours(objective, side, solved.copy(), over_time)
         for destination, guests in rows.guests.items():
             yield Message(destination, PARTS, _parts(hosts, guests))
 

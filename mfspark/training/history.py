@@ -7,9 +7,9 @@ With N for that sum as a matrix, the weights W are a ridge regression of the row
 c and ρ are 1 with learned regularisation, and otherwise what λ is scaled by. W lives with the
 neighbours, and takes one exact line-search step before each of the rows' half-steps:
 
-    half-step   sends each neighbour's block its share of the gradient, Nᵀ c (X − M)
-    aim         adds up the shares, and routes a direction D back
-    probe       computes N D, whose size gives the step's length; then M becomes M + length·N D
+    half-step   sends out the rows' departures, which add up to the gradient Nᵀ c (X − M)
+    aim         chooses a direction D, and sends it back
+    probe       finds N D, whose size gives the step's length; then M becomes M + length·N D
 """
 
 from collections.abc import Iterator
@@ -18,16 +18,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mfspark.blocks.channels import Channel, incoming_spans, unpacked
-from mfspark.blocks.cutting import RATINGS, ROWS, Rows
+from mfspark.blocks.channels import unpacked
+from mfspark.blocks.crossing import Crossing
+from mfspark.blocks.cutting import RATINGS, ROWS, USERS, Entries, Rows
 from mfspark.blocks.messages import Inbox, Message, report
-from mfspark.blocks.ratings import WEIGHT, Ratings
+from mfspark.blocks.ratings import COUNT, WEIGHT, Ratings
 from mfspark.blocks.vectors import Vectors
-from mfspark.kernels import products
 from mfspark.kernels.simd import aligned_zeros, padded
 from mfspark.training.objective import Objective
 
-GRADIENT, MEANS, WEIGHTS, MOVE = "gradient", "means", "weights", "move"
+MEANS, WEIGHTS, MOVE = "means", "weights", "move"
 
 
 @dataclass(frozen=True)
@@ -35,73 +35,93 @@ class Regression:
     """One step's block functions. The lengths are for each lane."""
 
     objective: Objective
-    row_counts: tuple[int, int]  # of the rows, and of their neighbours
+    side: int  # of the rows
+    row_counts: tuple[int, ...]  # of users and of items
     turn: NDArray | None = None  # of the rows' vectors, since their last half-step
     last_lengths: NDArray | None = None  # of the step before
     lengths: NDArray | None = None  # of this one, once it is known
 
     @property
-    def directions(self) -> Channel:
-        return Channel("directions", self.objective.settings.unknowns)
+    def gradient(self) -> Crossing:
+        """With one more lane for the diagonal of Nᵀ c N."""
+        return Crossing("gradient", self._lanes + 1)
+
+    @property
+    def direction(self) -> Crossing:
+        return Crossing("direction", self._lanes)
 
     def means(self, count: int, inbox: Inbox) -> NDArray:
         """M after this step."""
-        lanes = self.directions.lanes
-        means = aligned_zeros(count, padded(self.objective.settings.lanes))
+        means = aligned_zeros(count, padded(self._lanes))
         for message in inbox.each(MEANS):
-            means[:, :lanes] = unpacked(message.body, self.turn)[:, :lanes]
+            means = unpacked(message.body, self.turn)
         if self.lengths is not None:
-            means[:, :lanes] += self.lengths * inbox.one(MOVE).matrix[:, :lanes]
+            means[:, : self._lanes] += self.lengths * inbox.one(MOVE).matrix[:, : self._lanes]
         return means
 
-    def gradients(
-        self, rows: Rows, history: Ratings, solved: NDArray, means: NDArray
+    def departures(
+        self, block: int, rows: Rows, entries: Entries, solved: NDArray, means: NDArray
     ) -> Iterator[Message]:
-        """With one more lane for the diagonal of Nᵀ c N."""
-        lanes, scales = self.directions.lanes, _scales(history)
-        shares = aligned_zeros(len(solved), padded(lanes + 1))
-        shares[:, :lanes], shares[:, lanes] = solved[:, :lanes] - means[:, :lanes], scales
+        lanes, pattern = self._lanes, self._pattern(self.side, entries)
+        shares, scales = aligned_zeros(len(solved), padded(lanes + 1)), _scales(rows, pattern)
+        np.subtract(solved[:, :lanes], means[:, :lanes], out=shares[:, :lanes])
+        shares[:, lanes] = scales
         shares *= (self._trust(rows) * scales)[:, None]
-        sums = aligned_zeros(sum(rows.incoming.values()), shares.shape[1])
-        products.scatter(history.starts, history.columns, shares, sums)
-        for home, span in incoming_spans(rows).items():
-            yield Message(home, GRADIENT, Vectors(sums[span], lanes + 1))
+        return self.gradient.emit(block, rows, pattern, shares)
 
     def aim(self, block: int, inbox: Inbox) -> Iterator[Message]:
-        rows, lanes = inbox.one(ROWS), self.directions.lanes
-        sums = np.zeros((len(rows.tallies), lanes + 1), np.float32)
-        for sender, share in inbox.by_sender(GRADIENT).items():
-            sums[rows.routes[sender]] += share.matrix[:, : lanes + 1]
+        """Reports the slope along D, and the ρ-weighted products of W and D."""
+        lanes, (rows, pattern) = self._lanes, self._read(1 - self.side, inbox)
+        sums, ridge = (
+            self.gradient.collect(block, rows, pattern, inbox),
+            self._scaling(rows, 1 - self.side),
+        )
         turn = (np.eye(lanes) if self.turn is None else self.turn).astype(np.float32)
         weights = np.zeros((len(sums), lanes), np.float32)
         if self.last_lengths is not None:
-            last_step = self.last_lengths * self.directions.own(block, rows, inbox)[:, :lanes]
-            weights = (inbox.one(WEIGHTS) + last_step) @ turn
-        ridge = self._scaling(rows, self.row_counts[0])[:, None]
-        descent = sums[:, :lanes] @ turn - ridge * weights
-        direction = descent / (ridge + sums[:, lanes:])
-        yield Message(block, WEIGHTS, weights)
-        yield from self.directions.send(block, rows, direction, routed=True)
-        both = np.sqrt(ridge) * np.hstack([weights, direction])
-        slopes = np.einsum("ij,ij->j", descent, direction, dtype=np.float64)
-        yield report(np.vstack([both.T @ both, np.tile(slopes, 2)]))
+            weights, last = inbox.one(WEIGHTS)
+            weights = (weights + self.last_lengths * last.matrix[:, :lanes]) @ turn
+        penalised, padded_direction = (
+            ridge[:, None] * weights,
+            aligned_zeros(len(sums), padded(lanes)),
+        )
+        descent, direction = sums[:, :lanes] @ turn - penalised, padded_direction[:, :lanes]
+        np.divide(descent, (ridge + sums[:, lanes])[:, None], out=direction)
+        yield Message(block, WEIGHTS, (weights, Vectors(padded_direction, lanes)))
+        yield from self.direction.emit(block, rows, pattern, padded_direction)
+        mixed = penalised.T @ direction
+        squares = [[penalised.T @ weights, mixed], [mixed.T, (direction.T * ridge) @ direction]]
+        slopes = np.einsum("ij,ij->j", descent, direction)
+        yield report(np.block([*squares, [slopes, slopes]]).astype(np.float64))
 
     def probe(self, block: int, inbox: Inbox) -> Iterator[Message]:
-        rows, history = inbox.one(ROWS), inbox.one(RATINGS).history
-        directions = self.directions.receive(block, rows, inbox)
-        move, lanes = aligned_zeros(len(history), directions.shape[1]), self.directions.lanes
-        products.gather(history.starts, history.columns, _scales(history), directions, move)
-        yield Message(block, MOVE, Vectors(move, lanes))
-        yield report((self._trust(rows) @ np.square(move[:, :lanes])).astype(np.float64))
+        rows, pattern = self._read(self.side, inbox)
+        move = self.direction.collect(block, rows, pattern, inbox)
+        move *= _scales(rows, pattern)[:, None]
+        yield Message(block, MOVE, Vectors(move, self._lanes))
+        yield report((self._trust(rows) @ np.square(move))[: self._lanes].astype(np.float64))
 
-    def _scaling(self, rows: Rows, other_rows: int) -> NDArray:
+    @property
+    def _lanes(self) -> int:
+        return self.objective.settings.unknowns
+
+    def _read(self, side: int, inbox: Inbox) -> tuple[Rows, Ratings | None]:
+        return inbox.one(ROWS), self._pattern(side, inbox.one(RATINGS)) if side == USERS else None
+
+    def _pattern(self, side: int, entries: Entries) -> Ratings | None:
+        """For a block of that side. Views join the users' histories alone."""
+        if side != USERS:
+            return None
+        return entries.history if self.side == USERS else entries.training
+
+    def _scaling(self, rows: Rows, side: int) -> NDArray:
         if self.objective.settings.reg == "auto":
             return np.ones(len(rows.tallies), np.float32)
-        return self.objective.supports(rows.tallies, other_rows)
+        return self.objective.supports(rows.tallies, self.row_counts[1 - side])
 
     def _trust(self, rows: Rows) -> NDArray:
         """c. A row without ratings only follows its mean."""
-        return self._scaling(rows, self.row_counts[1]) * (rows.tallies[:, WEIGHT] > 0)
+        return self._scaling(rows, self.side) * (rows.tallies[:, WEIGHT] > 0)
 
 
 def step_lengths(aimed: NDArray, probed: NDArray) -> tuple[NDArray, NDArray]:
@@ -113,5 +133,6 @@ def step_lengths(aimed: NDArray, probed: NDArray) -> tuple[NDArray, NDArray]:
     return lengths.astype(np.float32), mix.T @ gramian @ mix
 
 
-def _scales(history: Ratings) -> NDArray[np.float32]:
-    return (history.lengths.clip(1) ** -0.5).astype(np.float32)
+def _scales(rows: Rows, pattern: Ratings | None) -> NDArray[np.float32]:
+    counts = rows.tallies[:, COUNT] if pattern is None else pattern.lengths
+    return (counts.clip(1) ** -0.5).astype(np.float32)

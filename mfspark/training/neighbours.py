@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mfspark.blocks.ratings import BATCH_ENTRIES, Ratings
-from mfspark.kernels import cholesky, entries, products
+from mfspark.kernels import cholesky, entries
+from mfspark.kernels.products import products
 from mfspark.training.objective import Objective
 
 
@@ -22,13 +23,12 @@ class Terms(NamedTuple):
     constant: float  # the part of the loss that no vector changes
 
     def scores(self, solved: NDArray) -> NDArray:
-        return products.scores(self.starts, self.columns, solved, self.fixed)
+        return products(solved.shape[1]).scores(self.starts, self.columns, solved, self.fixed)
 
     def less(self, offsets: NDArray) -> "Terms":
         """For ratings: with these taken from the targets."""
-        b = self.b - self.a * offsets
-        constant = self.constant - (offsets * (self.b + b)).sum(dtype=np.float64)
-        return self._replace(b=b, constant=constant)
+        b, change = entries.shifted(self.a, self.b, offsets)
+        return self._replace(b=b, constant=self.constant + change)
 
 
 @dataclass
@@ -106,7 +106,9 @@ class Neighbours:
         squares = total = 0.0
         for rows, batch in ratings.batches():
             columns = batch.columns.astype(np.uint32)
-            scores = products.scores(batch.starts, columns, solved[rows], self.vectors)
+            scores = products(solved.shape[1]).scores(
+                batch.starts, columns, solved[rows], self.vectors
+            )
             if added is not None:
                 scores += added[ratings.starts[rows.start] : ratings.starts[rows.stop]]
             values, weights = batch.values.decoded()

@@ -14,7 +14,7 @@ from mfspark.tables import Iteration
 from mfspark.training import temporal
 from mfspark.training.cut import Cut, State
 from mfspark.training.half_step import PARTS, STATIC, HalfStep, Sums, fix_user_biases, start
-from mfspark.training.history import GRADIENT, MEANS, MOVE, WEIGHTS, Regression, step_lengths
+from mfspark.training.history import MEANS, MOVE, WEIGHTS, Regression, step_lengths
 from mfspark.training.regularisation import FixedPenalty, LearnedPenalty
 
 
@@ -56,7 +56,7 @@ class Sweeps:
         rmse, held_out = math.sqrt(squared_error / (weight + every_pair)), None
         if sums.held_out_weight:
             held_out = math.sqrt(sums.held_out_squares / sums.held_out_weight)
-        return state, Iteration(state.number, objective, rmse, held_out)
+        return state, Iteration(state.number, float(objective), rmse, held_out)
 
     def finish(self, state: State) -> State:
         """Users are solved exactly at the end, so after an early stop they are solved again."""
@@ -76,7 +76,7 @@ class Sweeps:
         warm = state.number > 1 and (iterative or settings.temporal)
         regression, spent, moves = None, np.zeros(()), []
         if side in settings.history_sides:
-            regression = Regression(self.objective, (self._rows[side], self._rows[1 - side]))
+            regression = Regression(self.objective, side, tuple(self._rows))
             if state.number > 1:
                 regression = replace(regression, turn=guide.own_turn)
                 regression, spent, move = self._regress(side, regression, state)
@@ -97,12 +97,13 @@ class Sweeps:
     ) -> tuple[Regression, NDArray, Mail]:
         """One step of the history weights: its lengths, their penalty's sums, the means' move."""
         regression = replace(regression, last_lengths=state.notes[side].regression.lengths)
-        inputs = [self._blocks[1 - side].only(ROWS), state.mail[side].only(GRADIENT)]
+        blocks = self._blocks.users.only(ROWS, RATINGS), self._blocks.items.only(ROWS)
+        inputs = [blocks[1 - side], state.mail[side].only(*regression.gradient.arriving)]
         if regression.last_lengths is not None:
-            inputs.append(state.mail[WEIGHTS, side].only(WEIGHTS, *regression.directions.kept))
+            inputs.append(state.mail[WEIGHTS, side].only(WEIGHTS))
         aimed = state.mail[WEIGHTS, side] = self._scope.run(regression.aim, *inputs)
-        directions = aimed.only(*regression.directions.arriving)
-        move = self._scope.run(regression.probe, self._blocks[side].only(ROWS, RATINGS), directions)
+        direction = aimed.only(*regression.direction.arriving)
+        move = self._scope.run(regression.probe, blocks[side], direction)
         lengths, spent = step_lengths(aimed.total, move.total)
         return replace(regression, lengths=lengths), spent, move
 
@@ -112,7 +113,7 @@ class Sweeps:
         kept, arriving = [*own.kept], [*other.arriving, PARTS]
         if self._settings.temporal:
             kept += temporal.channel(self.objective, side).kept
-            arriving += temporal.channel(self.objective, 1 - side).arriving
+            arriving += temporal.routed_channel(1 - side).arriving
         kept = kept * step.warm + [MEANS] * (step.regression is not None)
         inputs = [self._blocks[side].only(ROWS, RATINGS), *more]
         if side == USERS and STATIC in state.mail:

@@ -3,10 +3,13 @@
     rating = mean + b_item + bin(item, t) + day(user, t) + (x_user + dev(t)·drift_user)·(y_item, 1)
 
 A row's vector, its drift and its period terms are solved in turn, the first two by the usual row
-equation. Day terms average zero for each user and stay in the user's block, so items are solved
-without them. How far each kind of term is shrunk is learned, as noise·freedom / Σ term².
+equation. Day terms and the drift of factors average about zero for each user, so items are solved
+without them, and they stay in the user's block.
+
+How far each kind of term is shrunk is learned, as noise·freedom / Σ term².
 """
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,11 +18,10 @@ from numpy.typing import NDArray
 from mfspark.blocks.channels import Channel
 from mfspark.blocks.cutting import USERS
 from mfspark.blocks.ratings import BATCH_ENTRIES, Ratings
-from mfspark.blocks.stamps import DAYS, days_of, lags_of
-from mfspark.kernels import products
+from mfspark.blocks.stamps import DAYS, days_of, lags_of, spans_of
 from mfspark.kernels.entries import row_sums, take
-from mfspark.kernels.periods import period_terms
-from mfspark.kernels.simd import aligned_zeros
+from mfspark.kernels.periods import cells, period_terms, set_cells
+from mfspark.kernels.products import products
 from mfspark.tables import BINS, DRIFT_DAYS, DRIFT_POWER
 from mfspark.training.equations import ONE_STRIPE, Common, Solver, Unknowns
 from mfspark.training.neighbours import Neighbours, Terms
@@ -40,7 +42,12 @@ def deviations(lags: NDArray) -> NDArray[np.float32]:
 
 
 def channel(objective: Objective, side: int) -> Channel:
-    return Channel("drift", objective.settings.lanes) if side == USERS else Channel("bins", BINS)
+    return Channel("drift", objective.settings.lanes) if side == USERS else routed_channel(side)
+
+
+def routed_channel(side: int) -> Channel:
+    """What the other side's equations take from it."""
+    return Channel("bias drift", 1) if side == USERS else Channel("bins", BINS)
 
 
 def learned_strengths(
@@ -52,26 +59,25 @@ def learned_strengths(
     return learned.clip(0.05 * mean_weight, GREATEST_STRENGTHS * mean_weight)
 
 
-def _bins_of(objective: Objective, ratings: Ratings) -> NDArray[np.uint16]:
-    first, last = objective.days
-    days = days_of(ratings.values.times).clip(first, last).astype(np.int32)
-    return ((days - first) * BINS // (last - first + 1)).astype(np.uint16)
+@functools.lru_cache(maxsize=4)
+def _bin_table(first: int, last: int) -> NDArray[np.uint16]:
+    return ((np.arange(DAYS).clip(first, last) - first) * BINS // (last - first + 1)).astype(
+        np.uint16
+    )
+
+
+def bins_of(objective: Objective, days: NDArray) -> NDArray[np.uint16]:
+    return take(_bin_table(*objective.days), days)
 
 
 class DriftingUsers(Neighbours):
-    def __init__(self, objective: Objective, vectors: NDArray, drift: NDArray) -> None:
-        """Takes `drift` over too."""
+    def __init__(self, objective: Objective, vectors: NDArray, bias_drift: NDArray) -> None:
         super().__init__(objective, vectors)
-        self._drift, self._bias_drift = drift, drift[:, objective.settings.rank].copy()
-        drift[:, objective.settings.rank] = 0
+        self._bias_drift = bias_drift[:, 0].copy()
 
     def terms(self, ratings: Ratings) -> Terms:
-        """Each entry gets a neighbour of its own: the user's vector at that time."""
-        terms, shares = super().terms(ratings), deviations(lags_of(ratings.values.times))
-        fixed = aligned_zeros(len(shares), self.width, np.empty)
-        products.blend(terms.columns, shares, self.vectors, self._drift, fixed)
-        terms = terms.less(shares * take(self._bias_drift, terms.columns))
-        return terms._replace(columns=np.arange(len(shares), dtype=np.uint32), fixed=fixed)
+        shares = deviations(lags_of(ratings.values.times))
+        return super().terms(ratings).less(shares * take(self._bias_drift, ratings.columns))
 
 
 class BinnedItems(Neighbours):
@@ -83,8 +89,8 @@ class BinnedItems(Neighbours):
         return super().terms(ratings).less(self.bin_terms(ratings))
 
     def bin_terms(self, ratings: Ratings) -> NDArray:
-        places = ratings.columns.astype(np.int64) * self._bins.shape[1]
-        return take(self._bins.ravel(), places + _bins_of(self.objective, ratings))
+        bins = bins_of(self.objective, days_of(ratings.values.times))
+        return cells(self._bins, ratings.columns, bins)
 
 
 @dataclass(frozen=True)
@@ -119,17 +125,14 @@ class _TemporalSolver(Solver):
 
 
 class ItemSolver(_TemporalSolver):
-    def _batching(self, ratings: Ratings) -> tuple[int, int]:
-        return ONE_STRIPE, BATCH_ENTRIES // 8  # so that the entries' neighbours stay in cache
-
     def _solve_batch(self, batch: Ratings, common: Common, unknowns: Unknowns) -> NDArray:
-        bins, evidence = unknowns.over_time, np.zeros((len(KINDS), 2))
+        bins, evidence, rows = unknowns.over_time, np.zeros((len(KINDS), 2)), batch.owners
         assert bins is not None
-        terms, periods = self._neighbours.terms(batch), _bins_of(self._neighbours.objective, batch)
-        places = batch.owners.astype(np.int64) * bins.shape[1] + periods
-        loss = self.solve_terms(terms.less(take(bins.ravel(), places)), common, unknowns)
-        scores = terms.scores(unknowns.solved)
-        bins.ravel()[places] = self._period_terms(BIN, terms, periods, scores, evidence)
+        terms = self._neighbours.terms(batch)
+        periods = bins_of(self._neighbours.objective, days_of(batch.values.times))
+        loss = self.solve_terms(terms.less(cells(bins, rows, periods)), common, unknowns)
+        found = self._period_terms(BIN, terms, periods, terms.scores(unknowns.solved), evidence)
+        set_cells(bins, rows, periods, found)
         return np.r_[loss, terms.a.sum(), evidence.ravel()]
 
 
@@ -149,7 +152,7 @@ class UserSolver(_TemporalSolver):
         self._pages: list[tuple[NDArray, NDArray]] | None = [] if diary else None
 
     def _batching(self, ratings: Ratings) -> tuple[int, int]:
-        return ONE_STRIPE, BATCH_ENTRIES // 2
+        return ONE_STRIPE, BATCH_ENTRIES // 4  # so that its many passes stay in cache
 
     def _solve_batch(self, batch: Ratings, common: Common, unknowns: Unknowns) -> NDArray:
         drift, evidence = unknowns.over_time, np.zeros((len(KINDS), 2))
@@ -171,8 +174,8 @@ class UserSolver(_TemporalSolver):
         loss += terms.less(scores + daily).constant
         if self._pages is not None and unknowns.numbers is not None:
             keys = np.repeat(unknowns.numbers, batch.lengths) * DAYS + days
-            heads = np.flatnonzero((np.diff(keys, prepend=-1) != 0) & (daily != 0))
-            self._pages.append((keys[heads], daily[heads]))
+            keys, firsts = np.unique(keys[daily != 0], return_index=True)
+            self._pages.append((keys, daily[daily != 0][firsts]))
         return np.r_[loss, terms.a.sum(), evidence.ravel()]
 
     def _solve_drift(self, terms: Terms, drift: NDArray, evidence: NDArray) -> None:
@@ -190,17 +193,12 @@ class UserSolver(_TemporalSolver):
         pages = sorted((page for page in self._pages or () if len(page[0])), key=lambda p: p[0][0])
         empty = np.empty(0, np.int64), np.empty(0, np.float32)
         keys, terms = map(np.concatenate, zip(empty, *pages, strict=True))
-        spans, rated = np.zeros((len(ratings), 3), np.int32), ratings.lengths > 0
-        first = ratings.values[ratings.starts[:-1][rated]].times
-        last = ratings.values[ratings.starts[1:][rated] - 1].times
-        centre = days_of(last).astype(np.int32) - lags_of(last)
-        spans[rated] = np.column_stack([days_of(first), centre, days_of(last)])
-        return Diary(keys, terms, spans)
+        return Diary(keys, terms, spans_of(ratings, days_of(ratings.values.times)))
 
 
 def effects(items: BinnedItems, ratings: Ratings, drift: NDArray, diary: Diary) -> NDArray:
     """What time adds to the score of each entry."""
     columns = ratings.columns.astype(np.uint32)
-    moved = products.scores(ratings.starts, columns, drift, items.vectors)
+    moved = products(items.width).scores(ratings.starts, columns, drift, items.vectors)
     moved *= deviations(lags_of(ratings.values.times))
     return moved + items.bin_terms(ratings) + diary.look_up(ratings)

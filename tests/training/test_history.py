@@ -51,7 +51,7 @@ def test_the_objective_never_rises_and_the_rmse_is_true(history, biases):
 
 @pytest.mark.parametrize(
     ("history", "layout"),
-    [("both", Layout(3, 5)), ("both", Layout(40, 40)), ("user", Layout(2, 2, longest_item=4))],
+    [("both", Layout(3, 5)), ("both", Layout(40, 40)), ("both", Layout(2, 2, longest_item=4))],
     ids=str,
 )
 def test_blocks_do_not_matter(history, layout):

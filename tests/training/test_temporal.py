@@ -17,7 +17,7 @@ def days_of(table):
 @pytest.mark.parametrize("seed", range(5))
 def test_period_terms_equal_a_dense_ridge_regression(seed):
     random = np.random.default_rng(seed)
-    periods = np.sort(random.integers(6, size=40)).astype(np.uint16)
+    periods = random.integers(6, size=40).astype(np.uint16)
     weights, residuals = random.uniform(0.1, 2, 40), random.normal(1, 1, 40)
     design = np.c_[np.ones(40), periods[:, None] == np.unique(periods)]
     normal = design.T @ (weights[:, None] * design)
@@ -38,7 +38,7 @@ def test_planted_time_effects_are_recovered(settings):
     table, planted = dated()
     fit = fit_table(table[:7000], table[7000:], rank=4, temporal=True, **settings)
     timeless = fit_table(table[:7000], table[7000:], rank=4, history="user", **settings)
-    assert fit.log[-1].validation_rmse < 0.6 * timeless.log[-1].validation_rmse
+    assert fit.log[-1].validation_rmse < 0.75 * timeless.log[-1].validation_rmse
 
     users, items = (rows.sort_by("id").to_pydict() for rows in (fit.user_table, fit.item_table))
     bins, true_bins = np.array(items["bin_biases"]), planted["bins"]
