@@ -28,6 +28,10 @@ class Crossing(Channel):
             return
         sums = aligned_zeros(sum(rows.incoming.values()), matrix.shape[1])
         products(matrix.shape[1]).scatter(pattern.starts, pattern.columns, matrix, sums)
+        yield from self.emit_sums(rows, sums)
+
+    def emit_sums(self, rows: Rows, sums: NDArray) -> Iterator[Message]:
+        """From a user block that has already summed by column."""
         for home, span in incoming_spans(rows).items():
             yield Message(home, self.name, Vectors(sums[span], self.lanes))
 

@@ -62,6 +62,6 @@ def cells(table: NDArray, rows: NDArray, periods: NDArray) -> NDArray:
 
 
 @kernel
-def set_cells(table: NDArray, rows: NDArray, periods: NDArray, terms: NDArray) -> None:
+def add_to_cells(table: NDArray, rows: NDArray, periods: NDArray, amounts: NDArray) -> None:
     for entry in range(len(rows)):
-        table[rows[entry], periods[entry]] = terms[entry]
+        table[rows[entry], periods[entry]] += amounts[entry]

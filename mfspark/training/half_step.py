@@ -95,7 +95,7 @@ class HalfStep:
         """Fills in `unknowns`. The neighbours' vectors are freed when it ends."""
         (ratings, held_out, _), solved, added = entries, unknowns.solved, None
         neighbours = self._neighbours(block, rows, inbox, spread)
-        solver, done = self._solver(neighbours, self.last or held_out is not None), 0
+        solver, done = self._solver(neighbours, block, rows, entries, unknowns, inbox), 0
         for row, part in sorted(self._parts(rows, inbox, neighbours.width).items()):
             solver.solve(ratings.rows(done, row), unknowns[done:row], spread)
             done = row + 1
@@ -104,14 +104,15 @@ class HalfStep:
         moments = self.guide.moments(solved, _weighted(unknowns.supports, rows), unknowns.means)
         if unknowns.static_biases is not None:
             solved[:, self.objective.settings.rank] = unknowns.static_biases
-        if isinstance(solver, temporal.UserSolver) and (self.last or held_out is not None):
+        if isinstance(solver, temporal.UserSolver):
             assert isinstance(neighbours, temporal.BinnedItems)
             assert unknowns.over_time is not None
-            diary = solver.diary(ratings)
             if held_out is not None:
-                added = temporal.effects(neighbours, held_out, unknowns.over_time, diary)
+                added = temporal.effects(neighbours, held_out, unknowns.over_time, solver.diary())
             if self.last:
-                yield Message(block, temporal.DIARY, diary)
+                yield Message(block, temporal.DIARY, solver.diary())
+            else:
+                yield from temporal.BIN_SUMS.emit_sums(rows, solver.bin_sums())
         errors = () if held_out is None else neighbours.held_out_error(held_out, solved, added)
         yield report(Sums(moments, solver.totals, *errors))
 
@@ -122,13 +123,27 @@ class HalfStep:
             over_time = temporal.routed_channel(side).receive(block, rows, inbox)
         return _as_neighbours(objective, side, vectors, over_time)
 
-    def _solver(self, neighbours: Neighbours, diary: bool) -> Solver:
-        exact = self.last or self.objective.settings.solver == "exact"
-        if self.strengths is None:
-            return Solver(neighbours, self.guide, exact)
-        if self.side == ITEMS:
-            return temporal.ItemSolver(neighbours, self.guide, exact, self.strengths)
-        return temporal.UserSolver(neighbours, self.guide, exact, self.strengths, diary)
+    def _solver(
+        self,
+        neighbours: Neighbours,
+        block: int,
+        rows: Rows,
+        entries: Entries,
+        unknowns: Unknowns,
+        inbox: Inbox,
+    ) -> Solver:
+        given = neighbours, self.guide, self.last or self.objective.settings.solver == "exact"
+        if self.strengths is None or unknowns.over_time is None:
+            return Solver(*given)
+        if self.side == USERS:
+            diary = self.last or entries.held_out is not None
+            return temporal.UserSolver(*given, self.strengths, entries.training, diary)
+        solver, sums = (
+            temporal.ItemSolver(*given),
+            temporal.BIN_SUMS.collect(block, rows, None, inbox),
+        )
+        solver.renew_bins(unknowns.over_time, sums, float(self.strengths[temporal.BIN]))
+        return solver
 
     def _parts(self, rows: Rows, inbox: Inbox, width: int) -> dict[int, Part]:
         totals: defaultdict[int, Part] = defaultdict(lambda: Part.zero(width))

@@ -113,7 +113,7 @@ class Sweeps:
         kept, arriving = [*own.kept], [*other.arriving, PARTS]
         if self._settings.temporal:
             kept += temporal.channel(self.objective, side).kept
-            arriving += temporal.routed_channel(1 - side).arriving
+            arriving += *temporal.routed_channel(1 - side).arriving, temporal.BIN_SUMS.name
         kept = kept * step.warm + [MEANS] * (step.regression is not None)
         inputs = [self._blocks[side].only(ROWS, RATINGS), *more]
         if side == USERS and STATIC in state.mail:

@@ -4,7 +4,8 @@
 
 A row's vector, its drift and its period terms are solved in turn, the first two by the usual row
 equation. Day terms and the drift of factors average about zero for each user, so items are solved
-without them, and they stay in the user's block.
+without them, and they stay in the user's block. Only there are residuals whole, so user blocks also
+sum them by item and bin, and an item block takes its bin terms from those sums.
 
 How far each kind of term is shrunk is learned, as noise·freedom / Σ term².
 """
@@ -16,12 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mfspark.blocks.channels import Channel
+from mfspark.blocks.crossing import Crossing
 from mfspark.blocks.cutting import USERS
 from mfspark.blocks.ratings import BATCH_ENTRIES, Ratings
 from mfspark.blocks.stamps import DAYS, days_of, lags_of, spans_of
 from mfspark.kernels.entries import row_sums, take
-from mfspark.kernels.periods import cells, period_terms, set_cells
+from mfspark.kernels.periods import add_to_cells, cells, period_terms
 from mfspark.kernels.products import products
+from mfspark.kernels.simd import aligned_zeros
 from mfspark.tables import BINS, DRIFT_DAYS, DRIFT_POWER
 from mfspark.training.equations import ONE_STRIPE, Common, Solver, Unknowns
 from mfspark.training.neighbours import Neighbours, Terms
@@ -29,6 +32,7 @@ from mfspark.training.objective import Objective
 from mfspark.training.regularisation import Guide
 
 DIARY = "diary"
+BIN_SUMS = Crossing("bin sums", 2 * BINS)  # weights, then weighted residuals
 DAY, BIN, FACTOR_DRIFT, BIAS_DRIFT = KINDS = range(4)
 FIRST_STRENGTHS = np.array([10.0, 30.0, 100.0, 10.0])  # in ratings
 # Training residuals understate an effect, since the factors have fitted some of it.
@@ -107,40 +111,40 @@ class Diary:
         return np.where(np.r_[self.keys, -1][places] == wanted, np.r_[self.terms, 0][places], 0)
 
 
-class _TemporalSolver(Solver):
-    """`totals` goes on with the evidence for `learned_strengths`."""
+class ItemSolver(Solver):
+    """In both solvers, `totals` goes on with the evidence for `learned_strengths`."""
 
-    def __init__(
-        self, neighbours: Neighbours, guide: Guide, exact: bool, strengths: NDArray
-    ) -> None:
-        super().__init__(neighbours, guide, exact)
-        self.totals, self._strengths = np.zeros(2 + 2 * len(KINDS)), strengths
+    def renew_bins(self, bins: NDArray, sums: NDArray, strength: float) -> None:
+        """The sums are of what was left after the present bins."""
+        weights, evidence = sums[:, :BINS].ravel(), np.zeros((len(KINDS), 2))
+        residuals = sums[:, BINS : 2 * BINS].ravel() + weights * bins[:, :BINS].ravel()
+        periods = np.tile(np.arange(BINS, dtype=np.uint16), len(bins))
+        starts = np.arange(len(bins) + 1) * BINS
+        found, *evidence[BIN] = period_terms(starts, periods, weights, residuals, strength)
+        bins[:, :BINS] = found.reshape(-1, BINS)
+        self.totals = np.r_[self.totals, evidence.ravel()]
 
-    def _period_terms(
-        self, kind: int, terms: Terms, periods: NDArray, scores: NDArray, evidence: NDArray
-    ) -> NDArray:
-        residuals, strength = terms.b - terms.a * scores, float(self._strengths[kind])
-        found, *evidence[kind] = period_terms(terms.starts, periods, terms.a, residuals, strength)
-        return found
-
-
-class ItemSolver(_TemporalSolver):
     def _solve_batch(self, batch: Ratings, common: Common, unknowns: Unknowns) -> NDArray:
-        bins, evidence, rows = unknowns.over_time, np.zeros((len(KINDS), 2)), batch.owners
-        assert bins is not None
+        assert unknowns.over_time is not None
         terms = self._neighbours.terms(batch)
         periods = bins_of(self._neighbours.objective, days_of(batch.values.times))
-        loss = self.solve_terms(terms.less(cells(bins, rows, periods)), common, unknowns)
-        found = self._period_terms(BIN, terms, periods, terms.scores(unknowns.solved), evidence)
-        set_cells(bins, rows, periods, found)
-        return np.r_[loss, terms.a.sum(), evidence.ravel()]
+        terms = terms.less(cells(unknowns.over_time, batch.owners, periods))
+        return np.r_[self.solve_terms(terms, common, unknowns), terms.a.sum(), [0] * 2 * len(KINDS)]
 
 
-class UserSolver(_TemporalSolver):
+class UserSolver(Solver):
     def __init__(
-        self, neighbours: Neighbours, guide: Guide, exact: bool, strengths: NDArray, diary: bool
+        self,
+        neighbours: Neighbours,
+        guide: Guide,
+        exact: bool,
+        strengths: NDArray,
+        ratings: Ratings,
+        diary: bool,
     ) -> None:
-        super().__init__(neighbours, guide, exact, strengths)
+        super().__init__(neighbours, guide, exact)
+        self.totals, self._day_strength = np.zeros(2 + 2 * len(KINDS)), float(strengths[DAY])
+        self._ratings, self._residuals = ratings, np.empty(len(ratings.columns), np.float32)
         rank = self._settings.rank
         self._units = np.r_[np.full(rank, guide.curvature[:rank].mean() or 1), 1]
         self._drift_guide = replace(
@@ -160,9 +164,7 @@ class UserSolver(_TemporalSolver):
         terms, days = self._neighbours.terms(batch), days_of(batch.values.times)
         shares = deviations(lags_of(batch.values.times))
         moved = shares * terms.scores(drift)
-        daily = self._period_terms(
-            DAY, terms, days, terms.scores(unknowns.solved) + moved, evidence
-        )
+        daily = self._day_terms(terms, days, terms.scores(unknowns.solved) + moved, evidence)
         loss = self.solve_terms(terms.less(moved + daily), common, unknowns)
 
         steady = terms.scores(unknowns.solved)
@@ -170,13 +172,23 @@ class UserSolver(_TemporalSolver):
         left = terms.less(steady + daily)
         self._solve_drift(left._replace(a=left.a * shares**2, b=left.b * shares), drift, evidence)
         scores = steady + shares * terms.scores(drift)
-        daily = self._period_terms(DAY, terms, days, scores, evidence)
-        loss += terms.less(scores + daily).constant
-        if self._pages is not None and unknowns.numbers is not None:
+        daily = self._day_terms(terms, days, scores, evidence)
+        left = terms.less(scores + daily)
+        assert unknowns.numbers is not None
+        first = self._ratings.starts[unknowns.numbers[0]]
+        loss, self._residuals[first : first + len(days)] = loss + left.constant, left.b
+        if self._pages is not None:
             keys = np.repeat(unknowns.numbers, batch.lengths) * DAYS + days
             keys, firsts = np.unique(keys[daily != 0], return_index=True)
             self._pages.append((keys, daily[daily != 0][firsts]))
         return np.r_[loss, terms.a.sum(), evidence.ravel()]
+
+    def _day_terms(
+        self, terms: Terms, days: NDArray, scores: NDArray, evidence: NDArray
+    ) -> NDArray:
+        left = terms.b - terms.a * scores
+        found, *evidence[DAY] = period_terms(terms.starts, days, terms.a, left, self._day_strength)
+        return found
 
     def _solve_drift(self, terms: Terms, drift: NDArray, evidence: NDArray) -> None:
         entries = np.arange(len(terms.a), dtype=np.uint32)
@@ -189,7 +201,17 @@ class UserSolver(_TemporalSolver):
         by_lane = np.column_stack([squares, freedom])
         evidence[FACTOR_DRIFT], evidence[BIAS_DRIFT] = by_lane[:-1].sum(axis=0), by_lane[-1]
 
-    def diary(self, ratings: Ratings) -> Diary:
+    def bin_sums(self) -> NDArray:
+        sums, starts = aligned_zeros(len(self._neighbours.vectors), 2 * BINS), self._ratings.starts
+        for rows, batch in self._ratings.batches():
+            bins = bins_of(self._neighbours.objective, days_of(batch.values.times))
+            add_to_cells(sums, batch.columns, bins, batch.values.decoded()[1])
+            residuals = self._residuals[starts[rows.start] : starts[rows.stop]]
+            add_to_cells(sums, batch.columns, bins + np.uint16(BINS), residuals)
+        return sums
+
+    def diary(self) -> Diary:
+        ratings = self._ratings
         pages = sorted((page for page in self._pages or () if len(page[0])), key=lambda p: p[0][0])
         empty = np.empty(0, np.int64), np.empty(0, np.float32)
         keys, terms = map(np.concatenate, zip(empty, *pages, strict=True))

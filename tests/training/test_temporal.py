@@ -38,7 +38,7 @@ def test_planted_time_effects_are_recovered(settings):
     table, planted = dated()
     fit = fit_table(table[:7000], table[7000:], rank=4, temporal=True, **settings)
     timeless = fit_table(table[:7000], table[7000:], rank=4, history="user", **settings)
-    assert fit.log[-1].validation_rmse < 0.75 * timeless.log[-1].validation_rmse
+    assert fit.log[-1].validation_rmse < 0.6 * timeless.log[-1].validation_rmse
 
     users, items = (rows.sort_by("id").to_pydict() for rows in (fit.user_table, fit.item_table))
     bins, true_bins = np.array(items["bin_biases"]), planted["bins"]
