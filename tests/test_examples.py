@@ -5,7 +5,8 @@ import runpy
 
 import pyarrow.csv
 
-from tests.support import ROOT
+import mfspark
+from tests.support import ROOT, frame_of, planted
 
 
 def test_the_readme_s_example(spark, tmp_path, table):
@@ -20,3 +21,10 @@ def test_the_readme_s_example(spark, tmp_path, table):
 def test_the_quick_start_notebook(spark):
     names = runpy.run_path(str(ROOT / "notebooks/quick_start.py"))
     assert names["recommendations"].count() == 5 * 500
+
+
+def test_the_example_on_evaluation(spark):
+    page = (ROOT / "docs/evaluation.md").read_text()
+    names = {"mfspark": mfspark, "ratings": frame_of(spark, planted(noise=0.3))}
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
+    assert names["figures"]["rmse"] < names["figures"]["baseline"]["rmse"] / 2
