@@ -43,7 +43,7 @@ def curves(bench: Bench) -> Iterator[Row]:
             axes.set(xlabel="iteration", ylabel="RMSE", xticks=[1, 5, 10, 15, 20])
             axes.set_ylim(top=min(axes.get_ylim()[1], 1.2))
             axes.spines[["top", "right"]].set_visible(False)
-            axes.legend(frameon=False)
+            axes.legend(frameon=False, ncols=4, loc="upper center", bbox_to_anchor=(0.5, -0.16))
     figure.savefig(bench.docs / "accuracy.png", dpi=90)
 
 

@@ -21,6 +21,7 @@ from benchmarks.measuring import Row, drain, measure, timed
 from benchmarks.peers import PEERS, run_peer
 from mfspark.blocks.cutting import Layout
 from mfspark.engines.planning import IDLE_WORKER_BYTES, MB
+from mfspark.evaluation import evaluate
 
 # Workload, rank and iterations; fewer where MLlib would take the better part of an hour.
 OFF_THE_PATH = [
@@ -146,6 +147,7 @@ def _operations(bench: Bench, name: str, scratch: Path) -> Iterator[Row]:
         "predict": lambda: model.predict(bench.spark.read.parquet(str(pairs))),
     }
     seconds = {verb: timed(partial(_score, call))[0] for verb, call in scored.items()}
+    seconds["evaluate"] = timed(lambda: evaluate(model, bench.spark.read.parquet(str(pairs))))[0]
     yield {
         "case": f"{name}, Python",
         "train": row["seconds"],
@@ -159,6 +161,7 @@ def _operations(bench: Bench, name: str, scratch: Path) -> Iterator[Row]:
         verb: [verb, "--model", location, "--output", scratch / verb] for verb in scored
     }
     commands["predict"] += ["--input", pairs]
+    commands["evaluate"] = ["evaluate", "--model", location, "--input", pairs]
     yield {"case": f"{name}, CLI"} | {verb: _command(call) for verb, call in commands.items()}
     submit = Path(pyspark.__file__).parent / "bin/spark-submit"
     launch = [submit, "--properties-file", "conf/spark-local.conf", "jobs/train.py", *train[1:]]

@@ -116,12 +116,13 @@ class Model:
         ranked = self._top(ranker, self._items(items), self._items(among))
         return ranked.withColumnsRenamed({"query": "item_id", "candidate": "similar_item_id"})
 
-    def lists_to_judge(
-        self, k: int, users: DataFrame, exclude_seen: bool, baseline: bool
+    def judged_lists(
+        self, k: int, truth: DataFrame, exclude_seen: bool, baseline: bool
     ) -> DataFrame:
-        """For evaluation: `recommend`, and in the same pass each user's most popular items."""
+        """For evaluation: lists for each `id` in `truth`, marked against its `relevant` items."""
         ranker = replace(self._ranker(k, users_ask=True), baseline=baseline)
-        return self._top(ranker, self._users(users, exclude_seen), self._items(None))
+        users = replace(self._users(None, exclude_seen), chosen=truth, judged=True)
+        return self._top(ranker, users, self._items(None))
 
     def columns_in(
         self, frame: DataFrame, given: Columns, roles: Collection[str]
@@ -165,7 +166,8 @@ class Model:
         if exclude_seen and self.tables.history is None:
             raise SettingError(
                 "This model was trained with keep_history off, so it cannot leave out seen items. "
-                "Pass exclude_seen=False (--no-exclude-seen), with any pairs to avoid as exclude."
+                "Pass exclude_seen=False (--no-exclude-seen); recommendations then take any pairs "
+                "to avoid as exclude."
             )
         counts, history = self.info.counts, self.tables.history if exclude_seen else None
         ids = self._ids(chosen, "user")

@@ -59,6 +59,8 @@ class Splitting(Settings):
         super().__post_init__()
         if self.cutoff is not None and self.by != "time":
             raise SettingError("cutoff is for a split by time. Set by to 'time' too.")
+        if self.test_share != Splitting.test_share and (self.by == "last" or self.cutoff):
+            raise SettingError("test_share does not go with last or cutoff. Drop one.")
         if self.last != 1 and self.by != "last":
             raise SettingError("last is for a split by last rows. Set by to 'last' too.")
 
@@ -81,7 +83,7 @@ class TrainingSettings(Settings):
         None, "what a repeated pair means", choices=("sum", "mean", "latest", "max", "keep")
     )
     tolerance: float = setting(
-        0.0, "stop once the objective falls by less than this share", least=0, most=1
+        0.0, "stop once the objective moves by less than this share", least=0, most=1
     )
     patience: int = setting(0, "stop after this many passes with no held-out best", least=0)
     keep_history: bool = setting(True, "keep each user's items, to leave them out later")
@@ -183,7 +185,7 @@ class ALSSettings(TrainingSettings):
         own = {"history": history, "iterations": 10 if history == "none" else 20}
         if self.implicit:
             return own | {
-                "reg": 0.15,
+                "reg": 0.1,
                 "reg_scaling": "count",
                 "biases": "none",
                 "duplicates": "sum",

@@ -23,7 +23,7 @@ from mfspark.errors import SettingError
 from mfspark.estimators import ALS, SGD, Estimator
 from mfspark.model import Model, load
 from mfspark.settings import Columns, Judging, Source, Splitting
-from mfspark.store.results import write_results
+from mfspark.store.results import plan_results, write_results
 from mfspark.store.versions import ModelStore
 from mfspark.training.progress import announce
 
@@ -48,8 +48,8 @@ def train(values: Values) -> None:
 def tune(values: Values) -> None:
     job = options.Tuning.pick(values)
     space = search_space(job.search)
-    if job.best and not Path(job.best).parent.is_dir():
-        raise SettingError(f"There is no folder for {job.best}. Create it, or change --best.")
+    if job.best and (Path(job.best).is_dir() or not Path(job.best).parent.is_dir()):
+        raise SettingError(f"{job.best} cannot be written. Set --best to a file in a local folder.")
     spark = session_for(values, writes_delta=bool(job.output) and job.format != "parquet")
     estimator, ratings, more = _read_for_fitting(spark, values)
     found = evaluation.tune(estimator, ratings, space, trials=job.trials, metric=job.metric, **more)
@@ -73,14 +73,15 @@ def split(values: Values) -> None:
         parts = evaluation.folds(rows, job.folds, seed=how.seed, **chosen)[job.fold - 1]
     else:
         parts = evaluation.split(rows, **vars(how), **chosen)
-    for part, location in zip(parts, (job.train, job.test), strict=True):
-        write_results(part, location, job.format, "delta")
-        announce(f"wrote {location}")
+    places = zip(parts, (job.train, job.test), strict=True)
+    for write in [plan_results(*place, job.format, "delta", job.overwrite) for place in places]:
+        write()
+    announce(f"wrote {job.train} and {job.test}")
 
 
 def evaluate(values: Values) -> None:
     job, (spark, model) = options.Evaluating.pick(values), _load(values)
-    rows, chosen = _read_for_model(spark, job.input, values, model, ("user", "item", "value"))
+    rows, chosen = _read_for_model(spark, job.input, values, model, (*SIDES, "value", "weight"))
     print(json.dumps(evaluation.evaluate(model, rows, **vars(Judging.pick(values)), **chosen)))
 
 

@@ -37,6 +37,7 @@ class Parting(Settings):
     test: str = setting(None, "path or catalog name for the rows that are held out")
     folds: int | None = setting(None, "cut into so many by hash, and hold out one", least=2)
     fold: int = setting(1, "the fold to hold out", least=1)
+    overwrite: bool = setting(False, "replace an earlier split at those locations")
     format: str | None = setting(None, "of both; delta if new", choices=FORMATS)
 
 

@@ -77,7 +77,9 @@ class Interactions:
         for role, examples in survey.faults.items():
             wanted = "finite numbers from {:g} to {:g}".format(*BOUNDS[role])
             if role == "time":
-                wanted = "times from 1970 to 2149, as a temporal model needs (shown in seconds)"
+                wanted = (
+                    "times from 1970 to 2149, as a temporal model needs (in seconds; nan is empty)"
+                )
             raise InputError(
                 f"Column {self.names.get(role, role)!r} has entries that are not {wanted}, "
                 f"such as {', '.join(examples)}. Correct those rows, or filter them out."

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import numbers
 import re
 from collections.abc import Mapping
 
@@ -90,15 +91,16 @@ def typed(frame: DataFrame, names: Mapping[str, str], time_format: str | None) -
     return columns
 
 
-def moment(spark: SparkSession, time: object, name: str) -> Column:
+def moment(spark: SparkSession, time: object, name: str, time_format: str | None = None) -> Column:
     """A setting's time, in any form that a column of times may have, as a timestamp."""
     seconds = None
-    if isinstance(time, str | int | float | datetime.date) and not isinstance(time, bool):
+    if isinstance(time, str | numbers.Real | datetime.date) and not isinstance(time, bool):
         frame = spark.range(1).select(F.lit(time).alias(name))
         with contextlib.suppress(InputError):
-            parsed = typed(frame, {"time": name}, None)["time"]
+            parsed = typed(frame, {"time": name}, time_format)["time"]
             seconds = frame.select(parsed.cast("double")).collect()[0][0]
-    if seconds is None:
+    # As seconds, a number such as 20240131 falls in 1970.
+    if seconds is None or (seconds < 365 * 86_400 and not time_format and "-" not in str(time)):
         raise SettingError(f"{name} cannot be {time!r}. Give a time such as '2024-01-31 18:00'.")
     return F.timestamp_seconds(F.lit(seconds))
 

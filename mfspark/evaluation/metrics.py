@@ -1,6 +1,7 @@
 """Errors and ranking figures on held-out rows, each beside a baseline's."""
 
 import math
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +12,13 @@ from mfspark.checked import refuse_unknown
 from mfspark.data.columns import missing_column
 from mfspark.data.parsing import common_id_type, type_of, typed
 from mfspark.engines import platform
-from mfspark.errors import InputError
+from mfspark.errors import InputError, SettingError
 from mfspark.model import Model
-from mfspark.scoring.cells import BASELINE
+from mfspark.scoring.cells import BASELINE, SEEN
 from mfspark.settings import Columns, Judging
 
 Figures = dict[str, Any]
+_NEEDED = ["user", "item", "value", "weight"]
 ERRORS = "rmse", "mae"
 RANKING = "precision", "recall", "ndcg", "map", "mrr", "hit_rate", "coverage"
 
@@ -28,18 +30,20 @@ def evaluate(
 
     `options` are k, relevant_from and exclude_seen, and the names of columns.
     """
+    if not isinstance(model, Model):
+        raise SettingError(f"evaluate takes a fitted model first, not a {type(model).__name__}.")
     refuse_unknown(options, [*Judging.names(), *Columns.names()])
     how, rows = Judging.pick(options), _rows(model, test, Columns.pick(options))
     held = [platform.checkpoint(rows, eager=False)]  # read once, so that all figures agree
     try:
         rows = held[0].frame
-        complete = rows.dropna(subset=["user", "item", "value"])
+        complete = rows.dropna(subset=_NEEDED).where("weight > 0")
         ours, theirs, counts = _errors(model, rows, baseline)
         if ranking:
             held.append(platform.checkpoint(_relevant(model, complete, how), eager=False))
             truth = held[1].frame
-            lists = model.lists_to_judge(how.k, truth.select("user"), how.exclude_seen, baseline)
-            ranked, popular, user_counts = _ranking(model, lists, truth, how.k)
+            lists = model.judged_lists(how.k, truth, how.exclude_seen, baseline)
+            ranked, popular, user_counts = _ranking(model, lists, truth.count(), how.k)
             ours, theirs, counts = ours | ranked, theirs | popular, counts | user_counts
     finally:
         for checkpoint in held:
@@ -48,13 +52,11 @@ def evaluate(
 
 
 def _rows(model: Model, test: DataFrame, columns: Columns) -> DataFrame:
-    """user, item, value and, for a temporal model, any time. Blank ids become null."""
-    names = model.columns_in(
-        test, columns, ["user", "item", "value"] + ["time"] * model.info.temporal
-    )
+    """user, item, value, weight and, for a temporal model, any time. Blank ids become null."""
+    names = model.columns_in(test, columns, _NEEDED + ["time"] * model.info.temporal)
     if "value" not in names and not model.info.implicit:
         raise missing_column(test.columns, "value")
-    fields = {"value": F.lit(1.0)} | typed(test, names, columns.time_format)
+    fields = {"value": F.lit(1.0), "weight": F.lit(1.0)} | typed(test, names, columns.time_format)
     for role, known in ("user", model.tables.user_factors), ("item", model.tables.item_factors):
         kind = common_id_type(type_of(test, names[role]), type_of(known, "id"))
         fields[role] = fields[role].cast(kind)
@@ -66,23 +68,35 @@ def _rows(model: Model, test: DataFrame, columns: Columns) -> DataFrame:
 def _errors(model: Model, rows: DataFrame, baseline: bool) -> tuple[Figures, Figures, Figures]:
     """The model's, the baseline's, and counts of rows."""
     names: dict[str, Any] = {"user_col": "user", "item_col": "item"}
-    scored = model.predict(rows, **names, time_col="time" if "time" in rows.columns else "")
-    predictions = [] if model.info.implicit else ["prediction"]
-    if predictions and baseline:
-        scored = _bias_only(model).predict(scored, **names, prediction_col="bias", source_col="_")
-        predictions.append("bias")
-    complete = F.expr("user IS NOT NULL AND item IS NOT NULL AND value IS NOT NULL")
+    if model.info.implicit:  # only to find the cold rows
+        scored, predictions = _bias_only(model).predict(rows, **names), []
+    else:
+        time = "time" if "time" in rows.columns else ""
+        scored, predictions = model.predict(rows, **names, time_col=time), ["prediction"]
+        if baseline:
+            scored = _bias_only(model).predict(
+                scored, **names, prediction_col="bias", source_col="_"
+            )
+            predictions.append("bias")
+    complete = F.expr(" AND ".join(f"{name} IS NOT NULL" for name in _NEEDED))
+
+    def mean(term: Column) -> Column:
+        return F.try_divide(F.sum(F.col("weight") * term), F.sum(F.when(complete, F.col("weight"))))
+
     errors = [F.when(complete, F.col(name).cast("double") - F.col("value")) for name in predictions]
     count, skipped, cold, unusable, *figures = scored.agg(
-        F.count_if(complete),
+        F.count_if(complete & (F.col("weight") > 0)),
         F.count_if(~complete),
         F.count_if(complete & (F.col("source") != "model")),
-        F.count_if(F.abs("value") >= math.inf),  # to Spark, NaN is the greatest of all
-        *(figure for e in errors for figure in (F.sqrt(F.avg(e * e)), F.avg(F.abs(e)))),
+        F.count_if(
+            (F.abs("value") + F.col("weight") >= math.inf) | (F.col("weight") < 0)
+        ),  # to Spark, NaN is the greatest of all
+        *(figure for e in errors for figure in (F.sqrt(mean(e * e)), mean(F.abs(e)))),
     ).collect()[0]
     if unusable:
         raise InputError(
-            f"{unusable:,} held-out values are not finite. Correct or drop those rows."
+            f"{unusable:,} held-out rows have a value or weight that is not finite, or a negative "
+            "weight. Correct or drop those rows."
         )
     if not count:
         raise InputError("The held-out data has no complete row. Check it and its columns.")
@@ -113,65 +127,49 @@ def _relevant(model: Model, rows: DataFrame, how: Judging) -> DataFrame:
         chosen = value > 0 if model.info.implicit else value >= model.info.mean
     else:
         chosen = value >= least
-    return rows.where(chosen).groupBy("user").agg(F.collect_set("item").alias("relevant"))
+    return (
+        rows.where(chosen)
+        .groupBy(F.col("user").alias("id"))
+        .agg(F.collect_set("item").alias("relevant"))
+    )
 
 
 def _ranking(
-    model: Model, lists: DataFrame, truth: DataFrame, k: int
+    model: Model, lists: DataFrame, users: int, k: int
 ) -> tuple[Figures, Figures, Figures]:
     """The model's, popularity's, and counts of users."""
-    users = truth.count()
-    kind = truth.schema["relevant"].dataType.elementType  # type: ignore[attr-defined]
-    held = platform.checkpoint(
-        lists.withColumn("popular", F.col("source") == BASELINE), eager=False
+    rank, hit, n = F.col("rank"), F.col("hit"), F.col("n")
+    reachable = F.least(n, F.lit(k))
+    ranks = F.sequence(F.lit(1), reachable)
+    ideal = F.aggregate(ranks, F.lit(0.0), lambda total, place: total + 1 / F.log2(place + 1))
+    terms = {
+        "precision": F.when(hit > 0, 1 / k),
+        "recall": F.when(hit > 0, 1 / n),
+        "ndcg": F.when(hit > 0, 1 / F.log2(rank + 1) / ideal),
+        "map": F.when(hit > 0, hit / rank / reachable),
+        "mrr": F.when(hit == 1, 1 / rank),
+        "hit_rate": F.when(hit == 1, 1),
+        "served": F.when(rank == 1, 1),
+        "cold": F.when((rank == 1) & (F.col("source") != "model"), 1),
+        "n": n,
+    }
+    kind = F.when(F.col("source").isin(BASELINE, SEEN), F.col("source")).otherwise("model")
+    by_item = lists.groupBy(kind.alias("kind"), "candidate").agg(
+        *(F.sum(term).alias(name) for name, term in terms.items())
     )
-    try:
-        listed = held.frame.groupBy("popular").agg(
-            F.count_distinct("candidate").alias("coverage"),
-            F.count_if(F.col("rank") == 1).alias("served"),
-            F.count_if(F.expr("rank = 1 AND source != 'model'")).alias("cold"),
-        )
-        totals = {row.popular: row.asDict() for row in listed.collect()}
-        hits = held.frame.join(truth.hint("shuffle_hash"), F.col("query") == F.col("user"))
-        hits = hits.where(F.array_contains("relevant", F.col("candidate").cast(kind)))
-        hits = hits.groupBy("user", "popular").agg(
-            F.sort_array(F.collect_list("rank")).alias("ranks"),
-            F.max(F.size("relevant")).alias("n"),
-        )
-        summed = (F.sum(figure).alias(name) for name, figure in _per_user(k).items())
-        for row in hits.groupBy("popular").agg(*summed).collect():
-            totals[row.popular] |= row.asDict()
-    finally:
-        held.free()
+    sums = (F.coalesce(F.sum(name), F.lit(0)).alias(name) for name in terms)
+    rows = by_item.groupBy("kind").agg(F.count("*").alias("coverage"), *sums).collect()
+    totals: defaultdict[str, Counter] = defaultdict(Counter)
+    totals.update({row.kind: Counter(row.asDict()) for row in rows})
 
-    def figures(sums: Figures) -> Figures:
+    def figures(sums: Counter) -> Figures:
         sizes = dict.fromkeys(RANKING, users) | {"coverage": model.info.counts.items}
-        return {f"{name}@{k}": sums.get(name, 0) / sizes[name] if users else None for name in sizes}
+        return {f"{name}@{k}": sums[name] / sizes[name] if users else None for name in sizes}
 
-    ours = totals.get(False, {})
     counts = {
         "users": users,
-        "cold_users": ours.get("cold", 0),
-        "users_without_recommendations": users - ours.get("served", 0),
+        "cold_users": totals["model"]["cold"],
+        "users_without_recommendations": users - totals["model"]["served"],
+        "seen_pairs": totals[SEEN]["n"],
     }
-    return figures(ours), figures(totals.get(True, {})), counts
-
-
-def _per_user(k: int) -> dict[str, Column]:
-    """From the ranks of a user's hits, of which there is at least one, and n relevant items."""
-
-    def total(array: Column) -> Column:
-        return F.aggregate(array, F.lit(0.0), lambda sum_so_far, term: sum_so_far + term)
-
-    def gain(ranks: Column) -> Column:
-        return total(F.transform(ranks, lambda rank: 1 / F.log2(rank + 1)))
-
-    ranks, reachable = F.col("ranks"), F.least("n", F.lit(k))
-    return {
-        "precision": F.size(ranks) / k,
-        "recall": F.size(ranks) / F.col("n"),
-        "ndcg": gain(ranks) / gain(F.sequence(F.lit(1), reachable)),
-        "map": total(F.transform(ranks, lambda rank, place: (place + 1) / rank)) / reachable,
-        "mrr": 1 / ranks[0],
-        "hit_rate": F.lit(1),
-    }
+    return figures(totals["model"]), figures(totals[BASELINE]), counts

@@ -5,10 +5,12 @@ import math
 import numbers
 import random
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
-from mfspark.checked import refuse_unknown
+import numpy as np
+
+from mfspark.checked import kinds_of, refuse_unknown
 from mfspark.errors import SettingError
 from mfspark.settings import TrainingSettings
 
@@ -29,8 +31,12 @@ def candidates(
         drawn = [dict(zip(space, row, strict=True)) for row in itertools.product(*space.values())]
     else:
         generator, distinct = random.Random(base.seed), {}
+        kinds = {field.name: kinds_of(field) for field in fields(base)}
         for _ in range(50 * trials):
-            changes = {name: _draw(generator, values) for name, values in space.items()}
+            changes = {
+                name: _draw(generator, values, float not in kinds[name])
+                for name, values in space.items()
+            }
             distinct[repr(changes)] = changes
             if len(distinct) == trials:
                 break
@@ -53,16 +59,15 @@ def _check(base: TrainingSettings, space: Mapping[str, Any], trials: int | None)
                     f"The range {values} of {name} needs two rising positive numbers, and trials. "
                     "For a grid, give a list."
                 )
-        elif not isinstance(values, list | range) or not values:
+        elif not isinstance(values, list | range | np.ndarray) or not len(values):
             raise SettingError(f"{name} cannot be searched over {values!r}. Give a list of values.")
     count = math.prod(map(len, space.values())) if trials is None else trials
     if not isinstance(count, int) or not 1 <= count <= MOST_TRIALS:
         raise SettingError(f"A search cannot have {count} trials. Set 1 to {MOST_TRIALS:,}.")
 
 
-def _draw(generator: random.Random, values: Any) -> Any:
+def _draw(generator: random.Random, values: Any, whole: bool) -> Any:
     if not isinstance(values, tuple):
-        return generator.choice(values)
+        return generator.choice(list(values))
     value = math.exp(generator.uniform(*map(math.log, values)))
-    whole = all(isinstance(end, numbers.Integral) for end in values)
     return round(value) if whole else min(max(float(f"{value:.3g}"), values[0]), values[1])

@@ -16,6 +16,7 @@ from mfspark.settings import Columns, Splitting
 Parts = tuple[DataFrame, DataFrame]
 _HELD_OUT = "_mfspark_held_out"
 _BUCKETS = 1 << 40
+_SAMPLE, _WIDEST_GAP = 5000, 30  # in mean gaps; chance leaves one so wide once in 10⁹ times
 _TIME_UNITS = 86_400 * 10**6, 10**6, 1  # days, seconds and microseconds
 
 
@@ -28,24 +29,35 @@ def split(ratings: DataFrame, **options: Any) -> Parts:
     refuse_unknown(options, [*Splitting.names(), *Columns.names()])
     cutoff = options.get("cutoff")  # any kind of time, where the setting takes text
     how = Splitting.pick(options | {"cutoff": None if cutoff is None else str(cutoff)})
-    fields = _fields(ratings, Columns.pick(options), dated=how.by != "hash")
+    columns = Columns.pick(options)
+    fields = _fields(ratings, columns, dated=how.by != "hash")
     if how.by == "hash":
-        held_out = _draw(fields, how.seed) < how.test_share
+        held_out = _fresh_draw(ratings, fields, how.seed) < how.test_share
     elif how.by == "last":
         held_out = _among_last(fields, how)
     elif cutoff is not None:
-        held_out = fields["time"] >= moment(ratings.sparkSession, cutoff, "cutoff")
+        held_out = fields["time"] >= moment(
+            ratings.sparkSession, cutoff, "cutoff", columns.time_format
+        )
     else:
         micros = F.unix_micros(fields["time"])
         held_out = micros >= _first_held_out(ratings.select(micros.alias("at")), how.test_share)
-    return _parts(ratings, held_out)
+    parts = _parts(ratings, held_out)
+    for name, part in zip(("training", "test"), parts, strict=True):
+        if part.isEmpty():
+            raise InputError(
+                f"This split by {how.by} leaves no {name} rows. Check the data and its times, or "
+                "change test_share, cutoff or last."
+            )
+    return parts
 
 
 def folds(ratings: DataFrame, k: int = 5, *, seed: int = 0, **columns: str | None) -> list[Parts]:
     """k splits by hash, whose test rows are together all the rows."""
     if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 2:
         raise SettingError(f"k cannot be {k!r}. Set it to a whole number of at least 2.")
-    draw = _draw(_fields(ratings, Columns(**columns), dated=False), Splitting(seed=seed).seed)
+    fields = _fields(ratings, Columns(**columns), dated=False)
+    draw = _fresh_draw(ratings, fields, Splitting(seed=seed).seed)
     return [_parts(ratings, F.floor(draw * int(k)) == fold) for fold in range(k)]
 
 
@@ -63,11 +75,25 @@ def _draw(fields: dict[str, Column], seed: int) -> Column:
     return F.pmod(F.xxhash64(F.lit(seed).cast("long"), *ids), F.lit(_BUCKETS)) / _BUCKETS
 
 
+def _fresh_draw(ratings: DataFrame, fields: dict[str, Column], seed: int) -> Column:
+    """One part of an earlier split with this seed lacks a stretch of the numbers."""
+    draw = _draw(fields, seed)
+    sample = np.unique(ratings.select(draw).limit(_SAMPLE).toArrow()[0])
+    if np.diff(np.r_[0, sample, 1]).max() * len(sample) > _WIDEST_GAP:
+        raise InputError(
+            f"These rows are one part of a split with seed {seed}, so that seed would part them "
+            "unevenly. Give another seed."
+        )
+    return draw
+
+
 def _among_last(fields: dict[str, Column], how: Splitting) -> Column:
     """Undated rows are the oldest. A user with too few rows keeps them all."""
     user = Window.partitionBy(fields["user"])
-    place = F.rank().over(user.orderBy(fields["time"].desc_nulls_last(), _draw(fields, how.seed)))
-    return (place <= how.last) & (F.count("*").over(user) > how.last) & fields["time"].isNotNull()
+    latest_first = user.orderBy(fields["time"].desc_nulls_last(), _draw(fields, how.seed))
+    rows, so_far = F.count("*").over(user), F.count("*").over(latest_first)  # ties count together
+    recent = (F.rank().over(latest_first) <= how.last) & fields["time"].isNotNull()
+    return recent & (rows > how.last) & (so_far < rows)
 
 
 def _first_held_out(times: DataFrame, share: float) -> int:

@@ -15,7 +15,7 @@ from mfspark.evaluation.metrics import ERRORS, RANKING, evaluate
 from mfspark.evaluation.spaces import candidates
 from mfspark.evaluation.splits import split
 from mfspark.model import Model
-from mfspark.settings import Columns, SGDSettings
+from mfspark.settings import Columns, SGDSettings, TrainingSettings
 from mfspark.training.progress import announce
 
 
@@ -27,8 +27,8 @@ class Tuned:
 
     @property
     def toml(self) -> str:
-        """For `mfspark train --conf`: the settings that are not defaults."""
-        defaults = vars(type(self.best)())
+        """For `mfspark train --conf`: the rank, and the settings that are not defaults."""
+        defaults = vars(type(self.best)()) | {"rank": None}
         changed = {
             name: value for name, value in vars(self.best).items() if value != defaults[name]
         }
@@ -51,12 +51,14 @@ def tune(
 
     Without `validation`, a fifth of the pairs is held out by hash.
     """
+    if not isinstance(estimator, TrainingSettings):
+        raise SettingError(f"tune takes an estimator first, such as ALS(), not {estimator!r}.")
     changes = candidates(estimator, space, trials)
     metric = _checked_metric(metric, estimator.model.implicit)
     if validation is None:  # a seed apart from a default split's, whose training rows these may be
         ratings, validation = split(ratings, seed=estimator.seed ^ 0x5EED, **columns)
     tried = [replace(estimator, **own) for own in changes]
-    largest = max(tried, key=_size)
+    largest: Any = max(tried, key=_size)
     rows: list[dict[str, Any]] = []
     with largest.prepare(ratings, validation, views, Columns(**columns)) as prepared:
         for number, (own, settings) in enumerate(zip(changes, tried, strict=True), 1):

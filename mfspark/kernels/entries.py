@@ -88,3 +88,22 @@ def copy_rows(source: NDArray, picked: NDArray, target: NDArray) -> None:
     for row, origin in enumerate(picked):
         for lane in range(width):
             target[row, lane] = source[origin, lane]
+
+
+@kernel
+def shared_entries(
+    starts: NDArray,
+    columns: NDArray,
+    rows: NDArray,
+    other_starts: NDArray,
+    other_columns: NDArray,
+    width: int,
+) -> NDArray:
+    """Whether each entry of row r is also in row rows[r] of the other matrix."""
+    found, last_row = np.empty(len(columns), np.bool_), np.full(width, -1)
+    for row, other in enumerate(rows):
+        for column in other_columns[other_starts[other] : other_starts[other + 1]]:
+            last_row[column] = row
+        for entry in range(starts[row], starts[row + 1]):
+            found[entry] = last_row[columns[entry]] == row
+    return found

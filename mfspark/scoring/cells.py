@@ -9,18 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mfspark.kernels.entries import group
 from mfspark.kernels.topk import Candidates
+from mfspark.scoring.truth import Truth, by_query, places
 
-QUERY, CANDIDATE, HISTORY, PAIR = range(4)  # the kinds of row in a cell
+QUERY, CANDIDATE, HISTORY, PAIR, RELEVANT = range(5)  # the kinds of row in a cell
 _COLUMNS = {
     QUERY: ["query", "factors", "bias", "code"],
     CANDIDATE: ["candidate", "factors", "bias", "popularity", "code"],
     HISTORY: ["query", "candidate", "items"],
     PAIR: ["query", "candidate"],
+    RELEVANT: ["query", "relevant"],
 }
 RESULTS_IN_BATCH = 1 << 18
-BASELINE = "baseline"
+# Sources that only evaluation asks for. A SEEN row counts, as n, the relevant pairs left out.
+BASELINE, SEEN = "baseline", "seen"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Ranker:
     users_ask: bool  # users are the queries and items the candidates
     cosine: bool = False  # and then no query is its own result
     biased: bool = False
+    merged: bool = False  # with the lists of other cells, afterwards
     baseline: bool = False  # also list by popularity for every query, as the source "baseline"
     offset: float = 0.0
     scale: tuple[float, float] = (-np.inf, np.inf)
@@ -43,6 +46,11 @@ class Ranker:
         query_ids = cell[QUERY]["query"].combine_chunks()
         ids = cell[CANDIDATE]["candidate"].combine_chunks()
         starts, excluded = self._exclusions(cell, query_ids, ids)
+        truth = Truth(cell.pop(RELEVANT), query_ids, ids) if RELEVANT in cell else None
+        if truth:
+            nothing = np.zeros(1, np.float32)
+            seen = {"hit": np.zeros(1, np.int32), "n": [truth.among(starts, excluded)]}
+            yield _results(query_ids[:1], ids[:1], nothing, nothing, nothing, SEEN, seen)
         queries, candidates = cell.pop(QUERY), cell.pop(CANDIDATE)
         precedence = np.argsort(pc.sort_indices(ids).to_numpy())
         asking = self._vectors(queries, np.ones(len(queries)))
@@ -72,16 +80,16 @@ class Ranker:
                 merit = score = merits[row, place]
                 if source in ("model", "bias"):
                     score = np.clip(merit + own_biases[batch[row]] + self.offset, *self.scale)
-                yield pa.RecordBatch.from_pydict(
-                    {
-                        "query": query_ids.take(batch[row]),
-                        "candidate": ids.take(best[row, place]),
-                        "rank": place.astype(np.int32) + 1,
-                        "score": score.astype(np.float32),
-                        "source": pa.repeat(source, len(row)),
-                        "merit": merit,
-                    }
-                )
+                pairs = query_ids.take(batch[row]), ids.take(best[row, place])
+                marks = truth.marks(batch, best) if truth else {}
+                results = _results(*pairs, place, score, merit, source, marks)
+                if truth and not self.merged:  # figures need hits, first places and each item once
+                    needed = (marks["hit"] > 0) | (place == 0)
+                    example = np.full(len(ids), -1)
+                    example[best[row, place]] = np.arange(len(row))
+                    needed[example[example >= 0]] = True
+                    results = results.filter(needed)
+                yield results
 
     def _vectors(self, table: pa.Table, last_lane: NDArray) -> NDArray[np.float32]:
         vectors, first = np.zeros((len(table), self.rank + self.biased), np.float32), 0
@@ -103,30 +111,35 @@ class Ranker:
         none = np.empty(0, np.int32)
         pairs = [(none, none)]
         if self.cosine:
-            pairs.append((np.arange(len(queries), dtype=np.int32), _places(queries, candidates)))
+            pairs.append((np.arange(len(queries), dtype=np.int32), places(queries, candidates)))
         if (listed := cell.pop(PAIR, None)) is not None:
             pairs.append(
-                (_places(listed["query"], queries), _places(listed["candidate"], candidates))
+                (places(listed["query"], queries), places(listed["candidate"], candidates))
             )
         if (history := cell.pop(HISTORY, None)) is not None:
             owner, users = ("query", queries) if self.users_ask else ("candidate", candidates)
             codes = cell[CANDIDATE if self.users_ask else QUERY]["code"].combine_chunks()
             lengths = pc.list_value_length(history["items"]).to_numpy()
-            user = np.repeat(_places(history[owner], users), lengths)
-            item = _places(pc.list_flatten(history["items"]), codes)
+            user = np.repeat(places(history[owner], users), lengths)
+            item = places(pc.list_flatten(history["items"]), codes)
             pairs.append((user, item) if self.users_ask else (item, user))
         query, candidate = (np.concatenate(side) for side in zip(*pairs, strict=True))
         del pairs
-        here = (query >= 0) & (candidate >= 0)
-        if not here.all():
-            query, candidate = query[here], candidate[here]
-        candidate = candidate.view(np.uint32)
-        starts, excluded, _ = group(query.view(np.uint32), len(queries), candidate, candidate)
-        return starts, excluded
+        return by_query(query, candidate, len(queries))
 
 
-def _places(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> NDArray[np.int32]:
-    return np.asarray(pc.index_in(wanted, among).fill_null(-1))
+def _results(
+    queries: pa.Array,
+    candidates: pa.Array,
+    place: NDArray,
+    score: NDArray,
+    merit: NDArray,
+    source: str,
+    marks: dict,
+) -> pa.RecordBatch:
+    columns = {"query": queries, "candidate": candidates, "rank": place.astype(np.int32) + 1}
+    columns |= {"score": score.astype(np.float32), "source": pa.repeat(source, len(queries))}
+    return pa.RecordBatch.from_pydict(columns | {"merit": merit} | marks)
 
 
 def _sort_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[dict[int, pa.Table]]:

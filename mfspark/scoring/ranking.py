@@ -7,21 +7,22 @@ for one worker. With more than one group, a query's lists are merged afterwards.
 import functools
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from mfspark.data.parsing import common_id_type, type_of
 from mfspark.engines import platform, tasks
 from mfspark.engines.planning import IDLE_WORKER_BYTES, MB
 from mfspark.engines.wire import partition_keys
 from mfspark.errors import SettingError
-from mfspark.scoring.cells import BASELINE, CANDIDATE, HISTORY, PAIR, QUERY, Ranker
+from mfspark.scoring.cells import BASELINE, CANDIDATE, HISTORY, PAIR, QUERY, RELEVANT, SEEN, Ranker
 
 SMALLEST_CELL = 20_000_000  # pairs to score; a smaller cell is not worth a task
 SMALLEST_BLOCK = 256  # queries
-BROADCAST_IDS = 100_000
+BROADCAST_IDS = 500_000
 HISTORY_BYTES = 32  # for each entry, while it is turned into an exclusion
 ROW_BYTES = 200  # besides the vector: id, order, norm, exclusion bits
 _USED = "id", "factors", "bias", "popularity", "code"
@@ -34,12 +35,16 @@ class Side:
     chosen: DataFrame | None = None  # the ids to use, in a column `id`; by default, all
     history: DataFrame | None = None
     history_entries: int = 0
+    judged: bool = False  # `chosen` is distinct, is held, and has an array of `relevant` candidates
 
 
 def top_k(
     ranker: Ranker, queries: Side, candidates: Side, exclude: DataFrame | None, worker_mb: int
 ) -> DataFrame:
-    """Columns query, candidate, rank, score and source. `exclude` has the first two."""
+    """Columns query, candidate, rank, score and source. `exclude` has the first two.
+
+    Judged queries add the columns of `Truth.marks`.
+    """
     if isinstance(ranker.k, bool) or not isinstance(ranker.k, numbers.Integral) or ranker.k < 1:
         raise SettingError(f"k cannot be {ranker.k!r}. Set it to a whole number of at least 1.")
     asking, offered = _Chosen(queries, "query"), _Chosen(candidates, "candidate")
@@ -56,6 +61,12 @@ def top_k(
     if exclude is not None:
         pairs = exclude.select(asking.recast(exclude), offered.recast(exclude)).dropna()
         parts.append((PAIR, pairs, block * groups + group))
+    if queries.judged and queries.chosen is not None:
+        relevant = F.col("relevant")
+        if type_of(queries.chosen, "relevant").elementType != offered.id_type:  # type: ignore[attr-defined]
+            relevant = F.transform(relevant, lambda item: offered.own(item, T.StringType()))
+        truth = queries.chosen.select(F.col("id").alias("query"), relevant.alias("relevant"))
+        parts.append((RELEVANT, truth, row_of_cells))
     rows = functools.reduce(
         lambda left, right: left.unionByName(right, allowMissingColumns=True),
         (
@@ -73,12 +84,21 @@ def top_k(
         f"query {asking.id_type.simpleString()}, candidate {offered.id_type.simpleString()}, "
         "rank int, score float, source string, merit float"
     )
-    ranked = rows.mapInArrow(tasks.in_worker(ranker), schema)
+    ranked = rows.mapInArrow(
+        tasks.in_worker(replace(ranker, merged=groups > 1)),
+        schema + ", hit int, n long" * queries.judged,
+    )
     if groups > 1:
-        lists = Window.partitionBy("query", F.col("source") == BASELINE)
+        source = F.col("source")
+        lists = Window.partitionBy("query", source == BASELINE, source == SEEN)
         order = lists.orderBy(F.desc("merit"), "candidate")
-        ranked = ranked.withColumn("rank", F.row_number().over(order))
-        ranked = ranked.where(F.col("rank") <= int(ranker.k))
+        merged = {"rank": F.row_number().over(order)}
+        if queries.judged:
+            hit = (F.col("hit") > 0).cast("int")
+            merged["hit"] = hit * F.sum(hit).over(order)
+        ranked = ranked.withColumns(merged).where(
+            (F.col("rank") <= int(ranker.k)) | (source == SEEN)
+        )
     return ranked.drop("merit")
 
 
@@ -94,9 +114,10 @@ class _Chosen:
         if side.chosen is None:
             return
         common = common_id_type(self.id_type, type_of(side.chosen, "id"))
-        chosen = side.chosen.select(F.col("id").cast(common).alias(role)).dropna().distinct()
-        # Read once: a sample that differed between the joins below would lose users' histories.
-        chosen = platform.checkpoint(chosen, eager=True).frame
+        chosen = side.chosen.select(F.col("id").cast(common).alias(role))
+        if not side.judged:
+            # Read once: a sample that differed between the joins below would lose histories.
+            chosen = platform.checkpoint(chosen.dropna().distinct(), eager=True).frame
         self.count = chosen.count()
         self.history_entries *= min(self.count, side.count) / side.count
         wanted = chosen.withColumnRenamed(role, "chosen")
@@ -109,7 +130,9 @@ class _Chosen:
         self.rows, self.history = narrowed(self.rows), self.history and narrowed(self.history)
         if role == "query":  # unknown queries stay, so their ids must fit the type
             self.id_type, widened = common, F.col(role).cast(common)
-            self.rows = chosen.join(self.rows.withColumn(role, widened), role, "left")
+            known = self.rows.withColumn(role, widened)
+            unknown = chosen.join(known.select(role), role, "left_anti")
+            self.rows = known.unionByName(unknown, allowMissingColumns=True)
             self.history = self.history and self.history.withColumn(role, widened)
 
     def home(self, parts: int) -> Column:
@@ -117,10 +140,11 @@ class _Chosen:
 
     def recast(self, pairs: DataFrame) -> Column:
         """This side's ids in `pairs`, in its own type; null where none of them could match."""
-        given = F.col(self.role)
-        common = common_id_type(self.id_type, type_of(pairs, self.role))
-        own = given.try_cast(self.id_type)
-        return F.when(own.cast(common) == given.cast(common), own).alias(self.role)
+        return self.own(F.col(self.role), type_of(pairs, self.role)).alias(self.role)
+
+    def own(self, given: Column, kind: T.DataType) -> Column:
+        common, own = common_id_type(self.id_type, kind), given.try_cast(self.id_type)
+        return F.when(own.cast(common) == given.cast(common), own)
 
     def bytes(self, rank: int) -> float:
         return self.count * (12 * rank + ROW_BYTES) + self.history_entries * HISTORY_BYTES

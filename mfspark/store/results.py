@@ -1,5 +1,6 @@
 """Writing a table of results, in place of an earlier one and of nothing else."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -10,7 +11,16 @@ from mfspark.store.layouts import require_schema, table_format
 
 
 def write_results(rows: DataFrame, location: Any, format: str | None, default: str) -> None:
-    """The format is the given one, else what the location holds, else the default."""
+    plan_results(rows, location, format, default)()
+
+
+def plan_results(
+    rows: DataFrame, location: Any, format: str | None, default: str, overwrite: bool = True
+) -> Callable[[], None]:
+    """Check the location, and return what writes there.
+
+    The format is the given one, else what the location holds, else the default.
+    """
     spark, location = rows.sparkSession, as_text(location)
     in_catalog, held = is_catalog_name(location), None
     if in_catalog:
@@ -25,6 +35,8 @@ def write_results(rows: DataFrame, location: Any, format: str | None, default: s
     format = format or held or ("parquet" if location.endswith(".parquet") else default)
     if format == "delta":
         require_delta(spark)
+    if held and not overwrite:
+        raise StoreError(f"{location} is not empty. Choose a new location, or pass --overwrite.")
     if held:
         replaceable = held == format and format in ("delta", "parquet")
         reader = spark.read.table if in_catalog else spark.read.format(format).load
@@ -33,7 +45,11 @@ def write_results(rows: DataFrame, location: Any, format: str | None, default: s
                 f"{location} holds something other than earlier results of this kind and format. "
                 "It was left as it is; choose a new location, or remove it."
             )
-    if held == "parquet":  # Spark deletes the old files first, so have the new rows in hand
-        rows = rows.localCheckpoint()
-    writer = rows.write.format(format).mode("overwrite").option("overwriteSchema", True)
-    (writer.saveAsTable if in_catalog else writer.save)(location)
+
+    def write() -> None:
+        # Spark deletes old Parquet files first, so have the new rows in hand.
+        ready = rows.localCheckpoint() if held == "parquet" else rows
+        writer = ready.write.format(format).mode("overwrite").option("overwriteSchema", True)
+        (writer.saveAsTable if in_catalog else writer.save)(location)
+
+    return write

@@ -26,6 +26,7 @@ from mfspark.training.strata import (
 # The automatic settings, for ratings of variance 1 and weights of mean 1.
 FACTOR_STEP, BIAS_STEP = 0.05, 0.01  # at first; they fall evenly towards zero
 FACTOR_BASE, FACTOR_SLOPE = 6.0, 0.036
+USUAL_NOISE = 0.7  # below this training RMSE, that penalty falls with its square
 START_NORM = 0.15
 LIMIT = 6.0  # on a step's weight and on its weighted error, so that outliers cannot throw it
 DIVERGED = 3.0  # times the error of the start
@@ -40,7 +41,7 @@ class Epochs:
         self._scope, self._blocks, self._settings = scope, blocks, settings
         self._funk, self._count = settings.schedule == "funk", blocks.layout.blocks
         self.rounds = settings.rank if self._funk else settings.passes
-        self._deviation = math.sqrt(self.objective.spread)
+        self._deviation = self._rmse = math.sqrt(self.objective.spread)
 
     def start(self) -> State:
         blocks, norm = self._blocks, START_NORM * math.sqrt(self._deviation)
@@ -60,14 +61,14 @@ class Epochs:
                 sent = self._scope.run(replace(shift, number=turn), *parcels, ratings)
                 parcels, totals = [sent], totals + sent.total
                 self._scope.keep_only(strata, sent)
-            rmse = self._checked_rmse(*totals)
+            self._rmse = self._checked_rmse(*totals)
         state = State(number, {STRATA: strata, **dict.fromkeys(PARCELS, sent)})
         held_out = None
         if self._blocks.user_census.held_out:
             state = self._unwrapped(state, measure=True)
             squares, weight = state.mail[USERS].total
             held_out = math.sqrt(squares / weight) if weight else None
-        return state, Iteration(number, float(totals.sum()), rmse, held_out)
+        return state, Iteration(number, float(totals.sum()), self._rmse, held_out)
 
     def finish(self, state: State) -> State:
         return state if USERS in state.mail else self._unwrapped(state, measure=False)
@@ -94,8 +95,9 @@ class Epochs:
         if self._funk:
             steps[:, : settings.rank] *= np.arange(settings.rank) == factor
         if settings.reg == "auto":
-            slopes = self._by_lane(FACTOR_SLOPE * deviation, 0)
-            bases = weight * self._by_lane(FACTOR_BASE * deviation, settings.damping)
+            unit = deviation * min(1, (self._rmse / deviation / USUAL_NOISE) ** 2)
+            slopes = self._by_lane(FACTOR_SLOPE * unit, 0)
+            bases = weight * self._by_lane(FACTOR_BASE * unit, settings.damping)
         else:
             reg = self._by_lane(float(settings.reg or 0), float(settings.reg or 0))
             slopes, bases = (reg * (settings.reg_scaling == kind) for kind in ("count", "none"))

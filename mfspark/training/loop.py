@@ -74,4 +74,4 @@ def _should_stop(log: list[Iteration], kept: int, settings: TrainingSettings) ->
         return True
     if not settings.tolerance or len(log) < 2:
         return False
-    return log[-2].objective - log[-1].objective < settings.tolerance * log[-2].objective
+    return abs(log[-2].objective - log[-1].objective) < settings.tolerance * log[-2].objective

@@ -77,6 +77,10 @@ class Start:
         settings, weights = self.objective.settings, tallies[:, WEIGHT].copy()
         rank, lanes = settings.rank, settings.rank + 2 * self.objective.has_biases
         vectors = start_vectors(ids, settings.seed ^ side, rank, lanes, self.norm)
+        if not self.objective.has_biases:  # the first factor starts out giving the mean
+            vectors[:, 0] += (
+                np.sqrt(abs(self.objective.mean)) * np.sign(self.objective.mean) ** side
+            )
         if self.value is not None:
             vectors[:, :rank] = self.value
         vectors[weights == 0] = 0
@@ -108,9 +112,10 @@ class Shift:
             squares = self._descend(message.body, vectors, parcels)
         for side, parcel in parcels.items():
             if self.number == self.blocks - 1:
-                squared = np.square(vectors[side])
-                penalty += float(squared.sum(axis=0) @ self.bases[side])
-                penalty += float(parcel.weights @ squared @ self.slopes[side])
+                with np.errstate(all="ignore"):  # the driver reports divergence
+                    squared = np.square(vectors[side])
+                    penalty += float(squared.sum(axis=0) @ self.bases[side])
+                    penalty += float(parcel.weights @ squared @ self.slopes[side])
             moved = Parcel(Vectors(vectors[side], parcel.vectors.lanes), parcel.weights)
             yield Message((block - side) % self.blocks, PARCELS[side], moved)
         yield report(np.array([squares, penalty]))

@@ -102,6 +102,9 @@ def test_split_tune_train_and_evaluate(spark, tmp_path, csv, capsys):
     names, parquet = csv[2:], ["--format", "parquet"]
     command("split", *csv, "--train", train, "--test", test, "--folds", 4, "--fold", 2, *parquet)
     assert len(pq.read_table(train)) + len(pq.read_table(test)) == 500
+    with pytest.raises(SystemExit, match="--overwrite"):
+        command("split", *csv, "--train", tmp_path / "new", "--test", test, *parquet)
+    assert not (tmp_path / "new").exists()
     search = "--algorithm", "sgd", "--search", "rank=2,3 reg=0.01:1", "--trials", 2, "--best", best
     command("tune", "--input", train, *names, *search, "--output", tmp_path / "trials", *parquet)
     assert capsys.readouterr().out == best.read_text()

@@ -8,6 +8,7 @@ from pyspark.ml.evaluation import RegressionEvaluator
 
 from mfspark import ALS, InputError
 from mfspark.evaluation import evaluate
+from mfspark.scoring import ranking
 from mfspark.settings import ALSSettings
 from tests.reference.dense import DenseProblem
 from tests.support import frame_of, random_ratings, table_of
@@ -33,7 +34,9 @@ def trec_figures(lists, relevant, k):
     return found | {f"coverage@{k}": len({i for user in relevant for i in lists[user]}) / 30}
 
 
-def test_figures_agree_with_trec_eval_and_mllib(spark, explicit_model, table):
+@pytest.mark.parametrize("grid", [(1, 1), (2, 4)], ids=str)
+def test_figures_agree_with_trec_eval_and_mllib(spark, explicit_model, table, grid, monkeypatch):
+    monkeypatch.setattr(ranking, "_grid", lambda *_: grid)
     test = frame_of(spark, TEST)
     found = evaluate(explicit_model, test, k=3, relevant_from=2)
     relevant, lists = {}, {}
@@ -46,10 +49,13 @@ def test_figures_agree_with_trec_eval_and_mllib(spark, explicit_model, table):
     scored = explicit_model.predict(test).selectExpr("double(prediction)", "value AS label")
     expected |= {m: RegressionEvaluator(metricName=m).evaluate(scored) for m in ("rmse", "mae")}
     counts = dict(rows=203, cold_rows=3, skipped_rows=0, users=len(relevant), cold_users=2)
-    baseline = found.pop("baseline")
-    assert found == pytest.approx(expected | counts | {"users_without_recommendations": 0})
-
     seen = set(zip(table["user"].to_pylist(), table["item"].to_pylist(), strict=True))
+    repeats = sum((user, item) in seen for user, items in relevant.items() for item in items)
+    baseline = found.pop("baseline")
+    assert found == pytest.approx(
+        expected | counts | {"users_without_recommendations": 0, "seen_pairs": repeats}
+    )
+
     popular = np.argsort(-np.bincount(table["item"]), kind="stable").tolist()
     lists = {user: [i for i in popular if (user, i) not in seen][:3] for user in relevant}
     users, items = (
@@ -101,3 +107,10 @@ def test_an_implicit_model_stops_on_ranking(spark, ratings):
     figures = [entry.validation_ndcg for entry in model.info.log]
     assert model.info.kept_iteration == np.argmax(figures) + 1 == len(figures) - 1
     assert evaluate(model, test, baseline=False)["ndcg@10"] == pytest.approx(max(figures))
+
+
+def test_weights_count_as_they_do_in_training(spark, ratings):
+    test = frame_of(spark, random_ratings(40, 30, 100, seed=5, weights=True))
+    model = ALS(rank=2, iterations=2).fit(ratings, test)
+    found = evaluate(model, test, ranking=False, baseline=False)
+    assert found["rmse"] == pytest.approx(model.info.log[-1].validation_rmse, rel=1e-5)

@@ -63,3 +63,24 @@ def test_bad_calls(rows):
         split(rows, test_share=20)
     with pytest.raises(SettingError, match="k cannot be 1"):
         folds(rows, 1)
+
+
+def test_a_part_is_split_again_only_with_another_seed(rows):
+    train, test = split(rows)
+    for again in lambda: split(train, test_share=0.3), lambda: folds(train), lambda: split(test):
+        with pytest.raises(InputError, match="another seed"):
+            again()
+    assert split(train, seed=1)[1].count() == pytest.approx(160, abs=40)
+
+
+@pytest.mark.parametrize("by", ["time", "last"])
+def test_ties_never_take_all_the_rows(spark, by):
+    with pytest.raises(InputError, match="leaves no"):
+        split(spark.createDataFrame([(1, 1, 5)] * 3, ["user_id", "item_id", "ts"]), by=by)
+
+
+def test_a_cutoff_is_read_as_the_times_are(rows):
+    with pytest.raises(SettingError, match="cutoff cannot be '20200101'"):
+        split(rows, by="time", cutoff="20200101")
+    spelled = split(rows, by="time", cutoff="01/02/2020", time_format="dd/MM/yyyy")[1]
+    assert pairs(spelled) == pairs(split(rows, by="time", cutoff="2020-02-01")[1])

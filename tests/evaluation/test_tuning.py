@@ -1,9 +1,10 @@
 import tomllib
 
+import numpy as np
 import pytest
 
 from mfspark import ALS, SGD, SettingError
-from mfspark.evaluation import evaluate, tune
+from mfspark.evaluation import Tuned, evaluate, tune
 from mfspark.evaluation.spaces import candidates
 from mfspark.settings import ALSSettings
 from tests.support import fit_table, frame_of, planted
@@ -74,3 +75,14 @@ def test_random_draws_are_seeded_distinct_and_in_range():
 def test_a_bad_space_is_refused_before_any_work(space, message):
     with pytest.raises(SettingError, match=message):
         candidates(ALSSettings(), space, None)
+
+
+def test_the_toml_rebuilds_the_best_settings():
+    best = ALS(implicit=True, rank=32, alpha=0.5)
+    settings = tomllib.loads(Tuned(best, 0, None).toml)
+    assert ALS.pick(settings) == best
+
+
+def test_a_range_follows_the_setting_s_type():
+    drawn = candidates(ALSSettings(), {"reg": (1, 3), "rank": np.array([2, 3])}, 20)
+    assert len({own["reg"] for own in drawn}) > 10

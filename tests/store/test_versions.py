@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 import mfspark
 from mfspark import Model, StoreError
+from mfspark.evaluation import evaluate
 from mfspark.store.versions import FORMAT_VERSION
 
 STORAGE_PAGE = Path(__file__).parents[2] / "docs/storage.md"
@@ -157,3 +158,15 @@ def test_a_model_in_format_1_opens(spark):
     found = model.recommend(2).sort("user_id", "rank").collect()
     assert [[row.user_id, row.item_id] for row in found] == [row[:2] for row in expected]
     assert [row.score for row in found] == pytest.approx([row[2] for row in expected], abs=1e-5)
+    held_out = spark.createDataFrame([(*expected[0][:2], 3.0)], ["user_id", "item_id", "value"])
+    baseline = evaluate(model, held_out, ranking=False)["baseline"]
+    assert baseline["rmse"] == pytest.approx(abs(3 - model.info.mean), abs=1e-6)
+
+
+def test_a_temporal_model_in_format_2_opens(spark):
+    """Never write the fixture again."""
+    folder = Path(__file__).parent / "format_2"
+    expected = json.loads((folder / "predictions.json").read_text())
+    pairs = spark.createDataFrame(expected, ["user_id", "item_id", "time", "expected"])
+    for row in mfspark.load(spark, folder / "model").predict(pairs).collect():
+        assert row.prediction == pytest.approx(row.expected, abs=1e-5)

@@ -36,6 +36,9 @@ def replay(table, settings, blocks):
         start_vectors(pa.array(ids), seed, rank, rank, norm)[:, :rank].astype(np.float64)
         for seed, ids in enumerate([problem.user_ids, problem.item_ids])
     )
+    if not biased:
+        p[:, 0] += np.sqrt(np.average(table["value"], weights=table["weight"]))
+        q[:, 0] += np.sqrt(np.average(table["value"], weights=table["weight"]))
     if settings.start:
         p[:], q[:] = settings.start, settings.start
     user_bias, item_bias = (means * biased for means in problem.damped_means(settings.damping))
@@ -85,9 +88,7 @@ def test_the_automatic_step_learns_in_any_unit(biases):
         return fit.log[-1].validation_rmse / unit
 
     assert held_out_rmse(1e4, 1e-3) == pytest.approx(held_out_rmse(1, 1.0), rel=1e-3)
-    assert held_out_rmse(1, 1.0) < (
-        1.1 if biases == "none" else 0.7
-    )  # the ratings' deviation is 2.3
+    assert held_out_rmse(1, 1.0) < 0.45  # the ratings' deviation is 2.3
 
 
 def test_outliers_do_not_throw_the_automatic_step():
