@@ -20,4 +20,7 @@ if __name__ == "__main__":
         model.save(f"{folder}/{engine}", "parquet")
     model = mfspark.load(spark, f"{folder}/cluster")
     users = ratings.select("user_id").where("user_id = '1'")
+    train, test = mfspark.evaluation.split(ratings.selectExpr("*", "1.6e9 + 1e6 * value AS time"))
+    temporal = mfspark.ALS(rank=2, iterations=1, temporal=True).fit(train)
+    assert mfspark.evaluation.evaluate(temporal, test)["rows"] == test.count()
     print(model.recommend(3, users=users).count(), model.predict(ratings).count())

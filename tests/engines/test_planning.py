@@ -6,7 +6,7 @@ from mfspark.engines.planning import IDLE_WORKER_BYTES, MB, Resources, Shape, ch
 from mfspark.errors import SettingError
 from mfspark.settings import ALSSettings
 
-SETTINGS = ALSSettings(rank=64)
+SETTINGS = ALSSettings(rank=64, iterations=10)
 SMALL, LARGE = Shape(100_000, 1_000, 1_700, 64), Shape(17_400_000, 138_000, 27_000, 64)
 BILLION = Shape(10**9, 20_000_000, 1_000_000, 64)
 
