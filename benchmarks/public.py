@@ -5,7 +5,6 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
 import mfspark
@@ -18,6 +17,7 @@ FILES = {
     "ml-1m": "ml-1m/ratings.dat",
     "ml-latest-small": "ml-latest-small/ratings.csv",
     "movietweetings": "movietweetings-100k/ratings.dat",
+    "netflix-sample": "netflix-sample/ratings.txt",
     "lastfm-2k": "lastfm-2k/user_artists.dat",
     "online-retail": "online-retail/online_retail.csv.gz",
 }
@@ -30,15 +30,8 @@ def folder() -> Path:
 
 
 def read(spark: SparkSession, name: str) -> DataFrame:
-    """`name` is one of FILES, netflix-sample, or a file under the folder."""
-    if name != "netflix-sample":
-        return mfspark.read_interactions(spark, folder() / FILES.get(name, name)).localCheckpoint()
-    lines = pd.read_csv(folder() / name / "ratings.txt", names=["user_id", "value", "time"])
-    heading = lines.user_id.str.endswith(":")
-    lines["item_id"] = lines.user_id.where(heading).str.rstrip(":").ffill()
-    return spark.createDataFrame(
-        lines[~heading].astype({"time": "datetime64[s]"})
-    ).localCheckpoint()
+    """`name` is one of FILES, or a file under the folder."""
+    return mfspark.read_interactions(spark, folder() / FILES.get(name, name)).localCheckpoint()
 
 
 def held_out(frame: DataFrame, **how: object) -> Parts:

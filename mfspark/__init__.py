@@ -18,7 +18,9 @@ from mfspark.errors import (
 
 if TYPE_CHECKING:
     from mfspark import evaluation
+    from mfspark.data.events import weigh_events
     from mfspark.data.reading import read_interactions
+    from mfspark.data.titles import with_titles
     from mfspark.estimators import ALS, SGD
     from mfspark.model import Model, load
 
@@ -35,6 +37,8 @@ __all__ = [
     "evaluation",
     "load",
     "read_interactions",
+    "weigh_events",
+    "with_titles",
 ]
 _HOMES = {
     "ALS": "estimators",
@@ -42,6 +46,8 @@ _HOMES = {
     "Model": "model",
     "load": "model",
     "read_interactions": "data.reading",
+    "weigh_events": "data.events",
+    "with_titles": "data.titles",
     "evaluation": "evaluation",
 }
 

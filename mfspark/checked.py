@@ -63,6 +63,9 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
     if isinstance(value, bool) or value is None:
         if type(value) in kinds:
             return value
+    elif isinstance(value, Mapping):
+        if dict in kinds:
+            return dict(value)
     elif isinstance(value, str):
         if str in kinds and (not rules["choices"] or value in rules["choices"]):
             return value

@@ -7,7 +7,7 @@ from typing import Any, Self
 from mfspark.checked import Settings, setting
 from mfspark.errors import SettingError
 
-MAX_RANK = 512
+MAX_RANK, MAX_LIST, MAX_ID_BYTES = 512, 100_000, 4096
 FORMATS = ("delta", "parquet")
 _USUAL_RANK = "32, or 128 if implicit"  # until the settings are made
 
@@ -29,11 +29,30 @@ class Source(Settings):
     """How to read an input."""
 
     input_format: str | None = setting(
-        None, "by default, told from the input", choices=("parquet", "delta", "table", "text")
+        None,
+        "by default, told from the input",
+        choices=("parquet", "delta", "table", "text", "json", "netflix"),
     )
     separator: str | None = setting(None, "between the fields of a text file")
     header: bool | None = setting(None, "whether a text file names its columns")
     encoding: str = setting("UTF-8", "of a text file")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Events(Settings):
+    """How rows become values."""
+
+    event_col: str | None = setting(None, "column of event types")
+    event_weights: str | dict | None = setting(None, "for each type, such as 'view=1,buy=5'")
+    half_life_days: float | None = setting(None, "age at which a value is halved", least=1e-3)
+    min_item_count: int = setting(1, "drop items with fewer users", least=1)
+    min_user_count: int = setting(1, "then drop users with fewer items", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Titling(Settings):
+    key_col: str | None = setting(None, "column of item ids in the titles")
+    title_col: str | None = setting(None, "column of titles")
 
 
 @dataclass(frozen=True, kw_only=True)

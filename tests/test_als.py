@@ -181,6 +181,11 @@ def test_the_latest_rating_wins(spark):
         ([(1, 2, 1e300)], COLUMNS, r"1e\+300"),
         ([(1, 2, 3.0, -1.0)], COLUMNS + ", weight double", "'weight'.*from 0"),
         ([(1, 2, "five")], "user long, item long, rating string", "'rating'.*'five'"),
+        (
+            [("x" * 4097, 2, 3.0)],
+            "user string, item long, value double",
+            "at most 4,096 bytes.*xx…",
+        ),
         ([], COLUMNS, "it is empty"),
         ([(None, 2, 3.0)], COLUMNS, "every row has an empty"),
         ([(1.0, 2, 3.0)], "user double, item long, value double", "'user' holds double.*Cast"),

@@ -20,6 +20,7 @@ def train(spark, tmp_path, source, *flags):
     ("file", "rows", "columns"),
     [
         ("ml-100k/u.data", 100_000, 4),
+        ("netflix-sample/ratings.txt", 108_870, 4),
         ("ml-latest-small/ratings.csv", 100_836, 4),
         ("movietweetings-100k/ratings.dat", 100_000, 4),
     ],

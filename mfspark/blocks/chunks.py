@@ -14,6 +14,7 @@ from mfspark.blocks.stamps import DAYS, SECONDS_IN_DAY
 from mfspark.blocks.values import Values
 from mfspark.errors import EXAMPLES
 from mfspark.kernels.entries import group, take
+from mfspark.settings import MAX_ID_BYTES
 
 CHUNK = "chunk"
 TRAINING, HELD_OUT, VIEWED = KINDS = range(3)
@@ -155,6 +156,11 @@ def _faults(table: pa.Table, dated: bool) -> dict[str, list[str]]:
             if len(bad):
                 rows = zip(numbers[bad], table.take(bad).to_pylist(), strict=True)
                 faults[name] = [f"{n:g} (user {r['user']}, item {r['item']})" for n, r in rows]
+    for name in "user", "item":
+        if not pa.types.is_integer(table[name].type):
+            long = table[name].filter(pc.greater(pc.binary_length(table[name]), MAX_ID_BYTES))
+            if len(long):
+                faults[name] = [repr(text[:40] + "…") for text in long[:EXAMPLES].to_pylist()]
     return faults
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Collection
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -13,16 +12,18 @@ from mfspark import evaluation
 from mfspark.cli import options
 from mfspark.cli.arguments import search_space
 from mfspark.cli.session import SHORT_JOB, get_session, session_for
-from mfspark.data.columns import ROLES, column
+from mfspark.data.columns import STANDARD_NAMES, as_options, column
+from mfspark.data.events import weigh_events
 from mfspark.data.interactions import SIDES, roles_used
 from mfspark.data.locations import as_text
 from mfspark.data.parsing import common_id_type, type_of
 from mfspark.data.reading import read_table
 from mfspark.data.synthetic import play_counts
+from mfspark.data.titles import with_titles
 from mfspark.errors import SettingError
 from mfspark.estimators import ALS, SGD, Estimator
 from mfspark.model import Model, load
-from mfspark.settings import Columns, Judging, Source, Splitting
+from mfspark.settings import Columns, Events, Judging, Source, Splitting, Titling
 from mfspark.store.results import plan_results, write_results
 from mfspark.store.versions import ModelStore
 from mfspark.training.progress import announce
@@ -68,7 +69,7 @@ def split(values: Values) -> None:
         raise SettingError("input, train and test must be three locations. Change one.")
     spark, columns = session_for(values, job.format != "parquet"), Columns.pick(values)
     rows, names = read_table(spark, job.input, columns, Source.pick(values))
-    chosen = _as_options(names, columns)
+    chosen = as_options(names, columns)
     if job.folds:
         parts = evaluation.folds(rows, job.folds, seed=how.seed, **chosen)[job.fold - 1]
     else:
@@ -136,17 +137,34 @@ def _read_for_fitting(spark: SparkSession, values: Values) -> tuple[Estimator, D
     """The estimator, the ratings, and the other arguments of `fit`."""
     job, columns, source = options.Fitting.pick(values), Columns.pick(values), Source.pick(values)
     estimator = (SGD if job.algorithm == "sgd" else ALS).pick(values)
-    roles = roles_used(estimator.model)
-    ratings, names = read_table(spark, job.input, columns, source, roles)
+    roles, events = roles_used(estimator.model), Events.pick(values)
+    if (events.event_weights or events.half_life_days) and not estimator.model.implicit:
+        raise SettingError("event_weights and half_life_days change values. Set implicit too.")
 
-    def read_alike(location: str | None, own_roles: Collection[str]) -> DataFrame | None:
+    def read(location: str, own_roles: set[str], how: Events) -> tuple[DataFrame, dict[str, str]]:
+        own_roles = own_roles | ({"time"} if how.half_life_days else set())
+        rows, own = read_table(spark, location, columns, source, own_roles)
+        if how == Events():
+            return rows, own
+        rows = weigh_events(rows, **vars(how), **as_options(own, columns))
+        kept = [role for role, name in STANDARD_NAMES.items() if name in rows.columns]
+        named = {role: own.get(role, "value") for role in kept}
+        return rows.toDF(*named.values()), named
+
+    ratings, names = read(job.input, roles, events)
+
+    def read_alike(location: str | None, own_roles: set[str], how: Events) -> DataFrame | None:
         if location is None:
             return None
-        rows, own = read_table(spark, location, columns, source, own_roles)
+        rows, own = read(location, own_roles, how)
         return rows.select(*(column(own[role]).alias(names[role]) for role in own if role in names))
 
-    more = {"validation": read_alike(job.validation, roles), "views": read_alike(job.views, SIDES)}
-    return estimator, ratings, more | _as_options(names, columns)
+    by_type = Events(event_col=events.event_col, event_weights=events.event_weights)
+    more = {
+        "validation": read_alike(job.validation, roles, by_type),
+        "views": read_alike(job.views, set(SIDES), Events()),
+    }
+    return estimator, ratings, more | as_options(names, columns)
 
 
 def _read_for_model(
@@ -155,12 +173,7 @@ def _read_for_model(
     roles += ("time",) * model.info.temporal
     columns = Columns.pick(values)
     rows, names = read_table(spark, location, columns, Source.pick(values), roles, model.info.names)
-    return rows, _as_options(names, columns, roles)
-
-
-def _as_options(names: dict[str, str], columns: Columns, roles: Collection[str] = ROLES) -> Values:
-    chosen = {f"{role}_col": names.get(role, "") for role in roles}
-    return chosen | {"time_format": columns.time_format}
+    return rows, as_options(names, columns, roles)
 
 
 def _load(values: Values) -> tuple[SparkSession, Model]:
@@ -178,6 +191,10 @@ def _ids(spark: SparkSession, location: str | None, role: str) -> DataFrame | No
 
 def _deliver(rows: DataFrame, values: Values) -> None:
     job = options.Scoring.pick(values)
+    if (listing := options.Listing.pick(values)).titles:
+        source = Source(encoding=listing.titles_encoding)
+        titles, _ = read_table(rows.sparkSession, listing.titles, Columns(), source, ())
+        rows = with_titles(rows, titles, **vars(Titling.pick(values)))
     if job.output is None:
         rows.show(PRINTED_ROWS, truncate=False)
         return

@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 
 from mfspark.checked import Settings, setting
-from mfspark.settings import ALGORITHMS, FORMATS, Columns, Judging, Source, Splitting
+from mfspark.settings import (
+    ALGORITHMS,
+    FORMATS,
+    Columns,
+    Events,
+    Judging,
+    Source,
+    Splitting,
+    Titling,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +78,8 @@ class Predicting(Settings):
 class Listing(Settings):
     k: int = setting(10, "length of each list", least=1)
     items: str | None = setting(None, "table of the item ids to use")
+    titles: str | None = setting(None, "table of item ids and titles, to add to the lists")
+    titles_encoding: str = setting("UTF-8", "of that table, if it is text")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,12 +101,12 @@ class Demo(Settings):
     output: str = setting("demo", "folder for the play counts and the model")
 
 
-_FITTING: list[type[Settings]] = [Fitting, *ALGORITHMS.values(), Columns, Source]
+_FITTING: list[type[Settings]] = [Fitting, *ALGORITHMS.values(), Columns, Source, Events]
 COMMANDS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
     "train": ("train a model and save it", (Training, *_FITTING)),
-    "recommend": ("list each user's best items", (Scoring, Listing, Recommending)),
+    "recommend": ("list each user's best items", (Scoring, Listing, Recommending, Titling)),
     "predict": ("score given pairs", (Scoring, Predicting, Columns, Source)),
-    "similar": ("list each item's nearest items", (Scoring, Listing, Comparing)),
+    "similar": ("list each item's nearest items", (Scoring, Listing, Comparing, Titling)),
     "split": ("hold some interactions out", (Parting, Splitting, Columns, Source)),
     "evaluate": ("judge a model on held-out data", (Evaluating, Judging, Columns, Source)),
     "tune": ("search for the best settings", (Tuning, *_FITTING)),

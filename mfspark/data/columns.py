@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
+from mfspark.checked import Settings
 from mfspark.errors import InputError
 from mfspark.settings import Columns
 
@@ -33,6 +35,12 @@ _USUAL = {
     ],
     "time": [{"time"}, {"timestamp", "date", "datetime", "ts", "eventtime", "invoicedate"}],
 }
+# Roles that only some calls look for.
+_OTHER = {
+    "event": [{"eventtype"}, {"event", "eventname", "action"}, {"type"}],
+    "key": [*_USUAL["item"][:2], {"id"}],
+    "title": [{"title"}, {"name"}, {"description"}],
+}
 
 
 def _plain(name: str) -> str:
@@ -50,7 +58,7 @@ def column(name: str) -> Column:
 
 def find_columns(
     names: Sequence[str],
-    columns: Columns,
+    columns: Settings,
     roles: Collection[str] = ROLES,
     known: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
@@ -58,7 +66,7 @@ def find_columns(
 
     It is the one given, else a `known` one that is there, else one with a usual name.
     """
-    given = {role: getattr(columns, f"{role}_col") for role in ROLES if role in roles}
+    given = {role: getattr(columns, f"{role}_col") for role in (*ROLES, *_OTHER) if role in roles}
     for role, name in (known or {}).items():
         if given.get(role, "") is None and name in names and name not in given.values():
             given[role] = name
@@ -69,7 +77,7 @@ def find_columns(
             # Beside a `rating`, a column called weight may as well be kilograms.
             tiers = [{"weight"}] if found.get("value") == "value" else []
         else:
-            tiers = _USUAL[role]
+            tiers = (_USUAL | _OTHER)[role]
         for usual in tiers:
             matches = [name for name in free if _plain(name) in usual]
             if len(matches) > 1:
@@ -83,6 +91,14 @@ def find_columns(
     if len(set(found.values())) < len(found):
         raise InputError(f"One column cannot have two roles: {found}. Name another.")
     return found
+
+
+def as_options(
+    names: Mapping[str, str], columns: Columns, roles: Collection[str] = ROLES
+) -> dict[str, Any]:
+    """Keywords that select exactly these columns."""
+    chosen = {f"{role}_col": names.get(role, "") for role in roles}
+    return chosen | {"time_format": columns.time_format}
 
 
 def missing_column(names: Sequence[str], role: str, more: str = "") -> InputError:

@@ -13,9 +13,12 @@ from mfspark.blocks.chunks import BOUNDS, HELD_OUT, KINDS, TRAINING, VIEWED, Sur
 from mfspark.data.columns import ROLES, find_columns, missing_column
 from mfspark.data.parsing import check_frame, common_id_type, type_of, typed
 from mfspark.errors import InputError, SettingError
-from mfspark.settings import ALSSettings, Columns
+from mfspark.settings import MAX_ID_BYTES, ALSSettings, Columns
 
 SIDES = ("user", "item")
+_WANTED = dict.fromkeys(SIDES, f"ids of at most {MAX_ID_BYTES:,} bytes") | {
+    "time": "times from 1970 to 2149, as a temporal model needs (in seconds; nan is empty)"
+}
 _HINTS = {"value": " If each row is an event, set implicit.", "time": " A temporal model needs it."}
 
 
@@ -75,11 +78,7 @@ class Interactions:
     def check(self, survey: Survey) -> None:
         """Stop on what the first pass over the data found."""
         for role, examples in survey.faults.items():
-            wanted = "finite numbers from {:g} to {:g}".format(*BOUNDS[role])
-            if role == "time":
-                wanted = (
-                    "times from 1970 to 2149, as a temporal model needs (in seconds; nan is empty)"
-                )
+            wanted = _WANTED.get(role) or "finite numbers from {:g} to {:g}".format(*BOUNDS[role])
             raise InputError(
                 f"Column {self.names.get(role, role)!r} has entries that are not {wanted}, "
                 f"such as {', '.join(examples)}. Correct those rows, or filter them out."

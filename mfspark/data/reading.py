@@ -1,4 +1,4 @@
-"""Reading interactions from Parquet, Delta, catalog tables and delimited text."""
+"""Reading interactions from Parquet, Delta, catalog tables and text."""
 
 import dataclasses
 import re
@@ -10,24 +10,28 @@ from pyspark.sql import functions as F
 
 from mfspark.checked import refuse_unknown
 from mfspark.data import text
-from mfspark.data.columns import ROLES, STANDARD_NAMES, find_columns
+from mfspark.data.columns import ROLES, STANDARD_NAMES, as_options, find_columns
+from mfspark.data.events import weigh_events
+from mfspark.data.json_lines import read_json
 from mfspark.data.locations import as_text, files_at, is_catalog_name, is_delta, require_delta
-from mfspark.data.parsing import typed
+from mfspark.data.netflix import HEADING, read_netflix
 from mfspark.errors import InputError
-from mfspark.settings import Columns, Source
+from mfspark.settings import Columns, Events, Source
+
+_OPENINGS = {"parquet": "PAR1", "json": r'\{\s*("|$)|\[\s*(\{|$)', "netflix": HEADING}
 
 
 def read_interactions(spark: SparkSession, location: Any, **options: Any) -> DataFrame:
     """Columns user_id, item_id and, where the input has them, value, time and weight.
 
-    `options` name the columns (user_col, ...) or describe the file (separator, header, encoding,
-    input_format, time_format); see docs/input.md. Empty fields stay null for `fit` to count.
+    `options` name the columns (user_col, ...), describe the file (separator, header, encoding,
+    input_format, time_format) or weigh events; see docs/input.md. Empty fields stay null for `fit`
+    to count.
     """
-    refuse_unknown(options, [*Columns.names(), *Source.names()])
-    columns, source = Columns.pick(options), Source.pick(options)
-    frame, names = read_table(spark, location, columns, source)
-    fields = typed(frame, names, columns.time_format)
-    return frame.select(*(fields[r].alias(STANDARD_NAMES[r]) for r in ROLES if r in fields))
+    refuse_unknown(options, [*Columns.names(), *Source.names(), *Events.names()])
+    columns = Columns.pick(options)
+    frame, names = read_table(spark, location, columns, Source.pick(options))
+    return weigh_events(frame, **vars(Events.pick(options)), **as_options(names, columns))
 
 
 def read_table(
@@ -50,18 +54,29 @@ def read_table(
         raise InputError(f"There are no files at {location}. Check the path.")
     if kind == "text":
         return _read_delimited(spark, location, columns, source, roles, known)
+    if kind == "json":
+        array = _opening(spark, files_at(spark, location)[0]).startswith("[")
+        frame = read_json(spark, location, source.encoding, array)
+    elif kind == "netflix":
+        frame = read_netflix(spark, location)
+    else:
+        frame = _read_stored(spark, location, kind)
+    return frame, find_columns(frame.columns, _sole(frame.columns, columns, roles), roles, known)
+
+
+def _read_stored(spark: SparkSession, location: str, kind: str) -> DataFrame:
     if kind == "delta":
         require_delta(spark)
     try:
         frame = spark.table(location) if kind == "table" else spark.read.format(kind).load(location)
-        names = frame.columns
+        frame.schema  # noqa: B018  (Connect looks at the files only now)
     except Exception as error:  # its class differs between classic Spark and Connect
         cause = re.search(r"\[[A-Z_.]+\].*|$", str(error))
         raise InputError(
             f"{location} cannot be read as {kind}. Check that it is whole, or give input_format "
             f"(--input-format). {cause and cause[0]}"
         ) from error
-    return frame, find_columns(names, _sole(names, columns, roles), roles, known)
+    return frame
 
 
 def _exists(spark: SparkSession, location: str) -> bool:
@@ -78,8 +93,15 @@ def _format_of(spark: SparkSession, location: str) -> str:
         return "delta"
     if not files or files[0].endswith(".parquet"):
         return "parquet"
-    start = spark.read.text(files[0]).select(F.substring("value", 1, 4)).first()
-    return "parquet" if start is not None and start[0] == "PAR1" else "text"
+    opening = _opening(spark, files[0])
+    return next((kind for kind, shape in _OPENINGS.items() if re.match(shape, opening)), "text")
+
+
+def _opening(spark: SparkSession, file: str) -> str:
+    """The start of the first line that is not blank."""
+    start = F.regexp_replace(F.substring("value", 1, 200), "^[\\s\ufeff]+|\\s+$", "").alias("start")
+    lines = spark.read.text(file).select(start).where("start != ''").head(1)
+    return lines[0].start if lines else ""
 
 
 def _sole(names: list[str], columns: Columns, roles: Collection[str]) -> Columns:

@@ -77,7 +77,7 @@ def check_records(
     frame: DataFrame, dialect: Dialect, ids: Sequence[str], path: str, source: Source
 ) -> DataFrame:
     """Stop at a record that would be misread: too many fields, an open quote, a garbled id."""
-    garbled = F.concat_ws("", *map(column, ids)).contains("\ufffd")
+    garbled = F.concat_ws("", *map(column, ids or field_names(frame))).contains("\ufffd")
     fault = F.when(garbled, "encoding").when(F.col(_OVERFLOW).isNotNull(), "fields")
     if dialect.quoted:
         # Five lines in a row with as many separators as a record are records, not prose.

@@ -19,6 +19,7 @@ from mfspark.engines.planning import IDLE_WORKER_BYTES, MB
 from mfspark.engines.wire import partition_keys
 from mfspark.errors import SettingError
 from mfspark.scoring.cells import BASELINE, CANDIDATE, HISTORY, PAIR, QUERY, RELEVANT, SEEN, Ranker
+from mfspark.settings import MAX_LIST
 
 SMALLEST_CELL = 20_000_000  # pairs to score; a smaller cell is not worth a task
 SMALLEST_BLOCK = 256  # queries
@@ -48,6 +49,10 @@ def top_k(
     if isinstance(ranker.k, bool) or not isinstance(ranker.k, numbers.Integral) or ranker.k < 1:
         raise SettingError(f"k cannot be {ranker.k!r}. Set it to a whole number of at least 1.")
     asking, offered = _Chosen(queries, "query"), _Chosen(candidates, "candidate")
+    if min(ranker.k, offered.count) > MAX_LIST:
+        raise SettingError(
+            f"A list holds at most {MAX_LIST:,}. Lower k, or use predict to score chosen pairs."
+        )
     asking.history_entries += 0 if exclude is None else exclude.count()
     blocks, groups = _grid(asking, offered, ranker.rank, worker_mb)
     block, group = asking.home(blocks), offered.home(groups)

@@ -1,4 +1,5 @@
 import gzip
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -23,6 +24,9 @@ FORMS = {
     "a title": "Ratings, as exported on Monday\n\n" + CLEAN,
     "a spreadsheet's title": "Ratings,,\n,,\n" + CLEAN,
     "a title and no header": "Ratings export\n" + BODY,
+    "json lines": '\ufeff{"userId": "007", "movieId": 10, "rating": 4.5, "tags": [{"a": 1}]}\n\n'
+    '{"userId": 7, "movieId": 20, "rating": 3}\r\n{"rating": "1", "userId": 8, "movieId": "10"}',
+    "a json array": json.dumps([dict(user=u, item=i, stars=v) for u, i, v in ROWS], indent=1),
     "quotes": 'note,Rating,"item",user\n"a, ""b""\nc",4.5,10,"007"\n,3,20,7\nx,"1",10,8\n',
 }
 
@@ -57,6 +61,34 @@ def test_a_folder_of_compressed_files_each_with_its_header(spark, tmp_path):
             gzip.compress(f"user,item,rating\n{line}".encode())
         )
     assert_clean(read_interactions(spark, tmp_path))
+
+
+def test_the_netflix_form_across_files_and_splits(spark, tmp_path):
+    movies = {movie: range(movie % 7) for movie in range(1, 200)}
+    for part in 0, 1:
+        (tmp_path / f"{part}.txt").write_text(
+            "".join(
+                f"{movie}:\r\n" + "".join(f"{user},4,2005-01-02\r\n" for user in users)
+                for movie, users in movies.items()
+                if movie % 2 == part
+            )
+        )
+    spark.conf.set("spark.sql.files.maxPartitionBytes", 2000)
+    try:
+        found = read_interactions(spark, tmp_path).collect()
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    expected = [(str(user), str(movie)) for movie, users in movies.items() for user in users]
+    assert sorted(row[:2] for row in found) == sorted(expected)
+    assert {(row.value, row.time.astimezone(UTC).day) for row in found} == {(4, 2)}
+
+
+def test_json_in_another_encoding_is_never_garbled(spark, tmp_path):
+    text = '{"user": "a", "item": 1}\n{"user": "Zoë", "item": 1}\n'
+    with pytest.raises(InputError, match="--encoding"):
+        read(spark, tmp_path, text, "ISO-8859-1")
+    found = read(spark, tmp_path, text, "ISO-8859-1", encoding="ISO-8859-1")
+    assert [row.user_id for row in found.collect()] == ["a", "Zoë"]
 
 
 def test_parquet_delta_and_catalog_tables(spark, tmp_path):
@@ -111,6 +143,9 @@ def test_an_ambiguous_date_needs_its_pattern(spark, tmp_path):
         ("who,what,rating\n1,2,3\n", r"no user column among \['who', 'what', 'rating'\]"),
         ("customer,member,item\n1,2,3\n", "Any of.*--user-col"),
         ("1\n2\n3\n", "one column"),
+        ('{"user": 1, "item": 2}\n{"user": 1, "it\n', "not JSON.*such as.*one whole object"),
+        ('{\n"user": 1\n}', "not JSON"),
+        ("1:\n7,3,2005-01-01\noops\n", "'oops'.*neither"),
         ("user,item,note\n" + "1,2,a\n" * 3 + '1,3,"b\n' + "1,2,c\n" * 9, "never closed"),
     ],
 )

@@ -153,3 +153,10 @@ def test_without_history_seen_items_are_not_returned_in_silence(ratings):
 def test_bad_k(implicit_model, k):
     with pytest.raises(SettingError, match="k cannot be"):
         implicit_model.recommend(k)
+
+
+def test_a_list_past_the_limit_is_refused(explicit_model, monkeypatch):
+    monkeypatch.setattr("mfspark.scoring.ranking.MAX_LIST", 35)
+    assert explicit_model.recommend(10**9, exclude_seen=False).count() == 40 * 30
+    with pytest.raises(SettingError, match="at most 35"):
+        explicit_model.recommend_users(36)
