@@ -91,12 +91,14 @@ def recommend(values: Values) -> None:
     spark, model = _load(values)
     exclude = None
     if job.exclude:
-        pairs, names = read_table(spark, job.exclude, Columns(), Source(), ("user", "item"))
+        pairs, names = read_table(
+            spark, job.exclude, Columns(), Source.pick(values), ("user", "item")
+        )
         exclude = pairs.select(*map(column, names.values())).toDF(*names)
     ranked = (model.recommend if job.per == "user" else model.recommend_users)(
         listing.k,
-        users=_ids(spark, job.users, "user"),
-        items=_ids(spark, listing.items, "item"),
+        users=_ids(spark, values, "users", "user"),
+        items=_ids(spark, values, "items", "item"),
         exclude_seen=job.exclude_seen,
         exclude=exclude,
         as_of=job.as_of,
@@ -105,10 +107,13 @@ def recommend(values: Values) -> None:
 
 
 def similar(values: Values) -> None:
-    listing, among = options.Listing.pick(values), options.Comparing.pick(values).among
+    listing = options.Listing.pick(values)
     spark, model = _load(values)
-    items = _ids(spark, listing.items, "item")
-    _deliver(model.similar_items(listing.k, items=items, among=_ids(spark, among, "item")), values)
+    items = _ids(spark, values, "items", "item")
+    _deliver(
+        model.similar_items(listing.k, items=items, among=_ids(spark, values, "among", "item")),
+        values,
+    )
 
 
 def predict(values: Values) -> None:
@@ -182,18 +187,19 @@ def _load(values: Values) -> tuple[SparkSession, Model]:
     return spark, load(spark, job.model, job.version)
 
 
-def _ids(spark: SparkSession, location: str | None, role: str) -> DataFrame | None:
-    if location is None:
+def _ids(spark: SparkSession, values: Values, name: str, role: str) -> DataFrame | None:
+    if (location := values.get(name)) is None:
         return None
-    frame, names = read_table(spark, location, Columns(), Source(), (role,))
+    frame, names = read_table(spark, location, Columns(), Source.pick(values), (role,))
     return frame.select(column(names[role]))
 
 
 def _deliver(rows: DataFrame, values: Values) -> None:
     job = options.Scoring.pick(values)
     if (listing := options.Listing.pick(values)).titles:
-        source = Source(encoding=listing.titles_encoding)
-        titles, _ = read_table(rows.sparkSession, listing.titles, Columns(), source, ())
+        titles, _ = read_table(
+            rows.sparkSession, listing.titles, Columns(), Source.pick(values), ()
+        )
         rows = with_titles(rows, titles, **vars(Titling.pick(values)))
     if job.output is None:
         rows.show(PRINTED_ROWS, truncate=False)

@@ -79,7 +79,7 @@ class Listing(Settings):
     k: int = setting(10, "length of each list", least=1)
     items: str | None = setting(None, "table of the item ids to use")
     titles: str | None = setting(None, "table of item ids and titles, to add to the lists")
-    titles_encoding: str = setting("UTF-8", "of that table, if it is text")
+    encoding: str = setting("UTF-8", "of those tables that are text")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -62,7 +62,7 @@ def test_a_job_weighs_events_and_adds_titles(spark, tmp_path, log):
     assert sorted(v for row in loaded.tables.history.collect() for v in row["values"]) == [1, 2, 4]
     assert (loaded.info.counts.skipped, loaded.info.user_col) == (3, "user")
 
-    titles = ["--titles", f"{tmp_path}/titles", "--titles-encoding", "ISO-8859-1"]
+    titles = ["--titles", f"{tmp_path}/titles", "--encoding", "ISO-8859-1"]
     main(["similar", *model, "--output", top, *titles])
     found = spark.read.parquet(top).sort("item_id").select("title", "similar_title").collect()
     assert list(map(tuple, found)) == [("Amélie", None), (None, "Amélie")]

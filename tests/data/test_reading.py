@@ -83,6 +83,12 @@ def test_the_netflix_form_across_files_and_splits(spark, tmp_path):
     assert {(row.value, row.time.astimezone(UTC).day) for row in found} == {(4, 2)}
 
 
+def test_json_ids_keep_their_digits_and_lose_a_bare_point(spark, tmp_path):
+    text = '{"user": 9007199254740993, "item": "1.0"}\n{"user": 10.0, "item": "1"}'
+    found = read(spark, tmp_path, text).collect()
+    assert list(map(tuple, found)) == [("9007199254740993", "1.0"), ("10", "1")]
+
+
 def test_json_in_another_encoding_is_never_garbled(spark, tmp_path):
     text = '{"user": "a", "item": 1}\n{"user": "Zoë", "item": 1}\n'
     with pytest.raises(InputError, match="--encoding"):
