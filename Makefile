@@ -7,7 +7,7 @@ demo: .venv/spark.installed
 	$(BIN)/mfspark demo
 
 test: .venv/test.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/test.installed .venv/lint.installed
 	$(BIN)/ruff check .

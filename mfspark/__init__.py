@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mfspark.data.titles import with_titles
     from mfspark.estimators import ALS, SGD
     from mfspark.model import Model, load
+    from mfspark.store.releases import promote, rollback, versions
 
 __all__ = [
     "ALS",
@@ -36,7 +37,10 @@ __all__ = [
     "TrainingError",
     "evaluation",
     "load",
+    "promote",
     "read_interactions",
+    "rollback",
+    "versions",
     "weigh_events",
     "with_titles",
 ]
@@ -48,6 +52,7 @@ _HOMES = {
     "read_interactions": "data.reading",
     "weigh_events": "data.events",
     "with_titles": "data.titles",
+    **dict.fromkeys(["promote", "rollback", "versions"], "store.releases"),
     "evaluation": "evaluation",
 }
 

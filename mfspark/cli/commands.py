@@ -24,6 +24,7 @@ from mfspark.errors import SettingError
 from mfspark.estimators import ALS, SGD, Estimator
 from mfspark.model import Model, load
 from mfspark.settings import Columns, Events, Judging, Source, Splitting, Titling
+from mfspark.store import releases
 from mfspark.store.results import plan_results, write_results
 from mfspark.store.versions import ModelStore
 from mfspark.training.progress import announce
@@ -121,6 +122,20 @@ def predict(values: Values) -> None:
     pairs, chosen = _read_for_model(spark, job.input, values, model, ("user", "item"))
     names = {"prediction_col": job.prediction_col, "source_col": job.source_col}
     _deliver(model.predict(pairs, **names, **chosen), values)
+
+
+def versions(values: Values) -> None:
+    listed = releases.versions(session_for(values, writes_delta=False), values["model"])
+    listed.show(listed.count(), truncate=False)
+
+
+def promote(values: Values) -> None:
+    spark = session_for(values, writes_delta=False)
+    print(releases.promote(spark, values["model"], values["version"]))
+
+
+def rollback(values: Values) -> None:
+    print(releases.rollback(session_for(values, writes_delta=False), values["model"]))
 
 
 def demo(values: Values) -> None:

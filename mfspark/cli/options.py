@@ -51,8 +51,17 @@ class Parting(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loading(Settings):
+class Locating(Settings):
     model: str = setting(None, "path or catalog name of the model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Promoting(Locating):
+    version: str = setting(None, "version to make current")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loading(Locating):
     version: str | None = setting(None, "of the model; by default, the current one")
 
 
@@ -110,5 +119,8 @@ COMMANDS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
     "split": ("hold some interactions out", (Parting, Splitting, Columns, Source)),
     "evaluate": ("judge a model on held-out data", (Evaluating, Judging, Columns, Source)),
     "tune": ("search for the best settings", (Tuning, *_FITTING)),
+    "versions": ("list a model's saved versions", (Locating,)),
+    "promote": ("make a saved version current", (Promoting,)),
+    "rollback": ("withdraw the current version, for the one before it", (Locating,)),
     "demo": ("train on made-up listeners and show one's recommendations", (Demo,)),
 }

@@ -38,9 +38,10 @@ class Layout(ABC):
     def read(self, table: str, format: str, version: str | None = None) -> DataFrame: ...
 
     @abstractmethod
-    def _write(self, table: str, format: str, version: str, rows: DataFrame) -> None: ...
+    def _write(self, table: str, format: str, version: str | None, rows: DataFrame) -> None: ...
 
-    def append(self, table: str, format: str, version: str, rows: DataFrame) -> None:
+    def append(self, table: str, format: str, version: str | None, rows: DataFrame) -> None:
+        """The log's rows name their own versions."""
         for attempt in range(1, CREATION_ATTEMPTS + 1):
             try:
                 return self._write(table, format, version, rows)
@@ -48,6 +49,10 @@ class Layout(ABC):
                 if attempt == CREATION_ATTEMPTS or not _CREATION_RACE.search(str(error)):
                     raise
                 time.sleep(attempt)
+
+
+def _labelled(rows: DataFrame, version: str | None) -> DataFrame:
+    return rows if version is None else rows.withColumn("version", F.lit(version))
 
 
 def _of_version(rows: DataFrame, version: str | None) -> DataFrame:
@@ -76,8 +81,8 @@ class AtPath(Layout):
         rows = self.spark.read.format(format).load(self._path(table))
         return _of_version(rows.drop("entry"), version)
 
-    def _write(self, table: str, format: str, version: str, rows: DataFrame) -> None:
-        labelled = rows.withColumn("version", F.lit(version))
+    def _write(self, table: str, format: str, version: str | None, rows: DataFrame) -> None:
+        labelled = _labelled(rows, version)
         if format == "delta":
             writer = labelled.write.format("delta").mode("append").option("mergeSchema", True)
             (writer if table == LOG else writer.partitionBy("version")).save(self._path(table))
@@ -109,8 +114,8 @@ class InCatalog(Layout):
             self.spark.catalog.refreshTable(self._name(table))
         return _of_version(self.spark.table(self._name(table)), version)
 
-    def _write(self, table: str, format: str, version: str, rows: DataFrame) -> None:
-        labelled = self._fitted(self._name(table), rows.withColumn("version", F.lit(version)))
+    def _write(self, table: str, format: str, version: str | None, rows: DataFrame) -> None:
+        labelled = self._fitted(self._name(table), _labelled(rows, version))
         writer = labelled.write.format(format).mode("append")
         (writer if table == LOG else writer.partitionBy("version")).saveAsTable(self._name(table))
         # Two appends to a Parquet table share its _temporary, and one can lose files in silence.

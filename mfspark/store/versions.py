@@ -18,7 +18,7 @@ from mfspark.store.layouts import HISTORY, ITEMS, LOG, USERS, Layout
 from mfspark.tables import HISTORY_COLUMNS, Info, Tables
 
 FORMAT_VERSION = 2
-CREATED, PUBLISHED = "created", "published"
+CREATED, PUBLISHED, WITHDRAWN = "created", "published", "withdrawn"
 _LOG_COLUMNS = {"sequence", "event", "time", "format_version", "info", "version"}
 
 
@@ -65,12 +65,27 @@ class ModelStore:
         format, log = self.check_writable(format, id_types)
         version = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
         if not log:  # marks the location as ours, so that a save that dies can be run again
-            self._record(format, version, 0, CREATED, json.dumps({"id_types": id_types}))
+            self._record(format, 0, (CREATED, version, json.dumps({"id_types": id_types})))
         with ThreadPoolExecutor() as pool:  # one table's commit overlaps another's files
             list(pool.map(lambda t: self._layout.append(t, format, version, frames[t]), frames))
         sequence = 1 + max(entry.sequence for entry in self._log(format))
-        self._record(format, version, sequence, PUBLISHED, tables.info.to_json())
+        self._record(format, sequence, (PUBLISHED, version, tables.info.to_json()))
         return version
+
+    def publish_again(self, saved: Row, sequence: int, withdrawn: str | None) -> None:
+        """In the format that it was saved in, so that the release that saved it still opens it."""
+        events = [(WITHDRAWN, withdrawn, "{}")] if withdrawn else []
+        events.append((PUBLISHED, saved.version, saved.info))
+        self._record(self.format(), sequence, *events, format_version=saved.format_version)
+
+    def entries(self) -> list[Row]:
+        """The log, if this release can read all of it."""
+        if (format := self.format()) == "delta":
+            require_delta(self._spark)
+        log = self._log(format)
+        for entry in log:
+            self._check_format_version(entry)
+        return log
 
     def format(self) -> str:
         held = self._layout.format()
@@ -89,7 +104,7 @@ class ModelStore:
         if not matching:
             raise StoreError(
                 f"{self._location} has no version {version!r}. "
-                f"Its latest are {[entry.version for entry in published[-5:]]}."
+                f"Its latest are {sorted({entry.version for entry in published})[-5:]}."
             )
         entry = matching[-1]
         self._check_format_version(entry)
@@ -121,15 +136,31 @@ class ModelStore:
             raise self._foreign(f"another kind of {LOG} table")
         return sorted(log.collect(), key=lambda entry: (entry.sequence, entry.version))
 
-    def _record(self, format: str, version: str, sequence: int, event: str, info: str) -> None:
-        entry = self._spark.range(0, 1, 1, 1).select(
-            F.lit(sequence).cast("long").alias("sequence"),
-            F.lit(event).alias("event"),
-            F.current_timestamp().alias("time"),
-            F.lit(FORMAT_VERSION).alias("format_version"),
-            F.lit(info).alias("info"),
+    def _record(
+        self,
+        format: str,
+        sequence: int,
+        *events: tuple[str, str, str],
+        format_version: int = FORMAT_VERSION,
+    ) -> None:
+        """Each is an event, a version and its info. They are one file, so all appear at once."""
+        names = "event", "version", "info"
+        rows = (
+            F.struct(*(F.lit(v).alias(n) for v, n in zip(e, names, strict=True))) for e in events
         )
-        self._layout.append(LOG, format, version, entry)
+        entries = (
+            self._spark.range(0, 1, 1, 1)
+            .select(F.inline(F.array(*rows)))
+            .select(
+                F.lit(sequence).cast("long").alias("sequence"),
+                "event",
+                F.current_timestamp().alias("time"),
+                F.lit(format_version).alias("format_version"),
+                "info",
+                "version",
+            )
+        )
+        self._layout.append(LOG, format, None, entries)
 
     def _check_format_version(self, entry: Row) -> None:
         if entry.format_version > FORMAT_VERSION:
