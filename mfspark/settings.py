@@ -216,11 +216,6 @@ class ALSSettings(TrainingSettings):
         return self
 
     @property
-    def matrices(self) -> int:
-        """Drift, prior means and history weights each take room and travel as the vectors do."""
-        return 1 + 2 * self.temporal + 2 * bool(self.history_sides)
-
-    @property
     def history_sides(self) -> range:
         """Users are side 0 and items side 1."""
         return range({"user": 1, "both": 2}.get(self.history or "none", 0))

@@ -10,6 +10,7 @@ from mfspark.blocks.cutting import Layout
 from mfspark.errors import SettingError
 from mfspark.kernels.simd import padded
 from mfspark.settings import ALSSettings
+from mfspark.tables import BINS
 
 MB = 1 << 20
 IDLE_WORKER_BYTES = 350 * MB  # Python with pyarrow, pandas, numba and the compiled kernels
@@ -33,13 +34,19 @@ class Shape:
     width: int  # padded lanes of a vector
     entry_bytes: int = 1
     id_bytes: float = 8
+    # What a history and time effects add, in lanes: to a block's own rows, and to the items that
+    # a user block receives.
+    own_extra: int = 0
+    item_extra: int = 0
 
     @classmethod
     def of(cls, survey: Survey, settings: ALSSettings) -> Self:
+        width, history = padded(settings.lanes), bool(settings.history_sides)
         return cls(
             survey.ratings + survey.held_out + 2 * survey.viewed, survey.users, survey.items,
-            padded(settings.lanes) * settings.matrices, survey.entry_bytes + 8 * settings.temporal,
-            survey.id_bytes,
+            width, survey.entry_bytes + 8 * settings.temporal, survey.id_bytes,
+            own_extra=6 * width * history + (2 * width + 4 * BINS) * settings.temporal,
+            item_extra=width * history + 3 * BINS * settings.temporal,
         )  # fmt: skip
 
     def neighbours(self, others: int, blocks: int) -> float:
@@ -62,16 +69,19 @@ class Shape:
     def user_block_bytes(self, blocks: int) -> float:
         cutting = self.ratings / blocks * (CUTTING_BYTES + 3 * self.entry_bytes)
         cutting += self.neighbours(self.items, blocks) * self._id_cost
-        return self._block_bytes(self.users, self.items, blocks, cutting)
+        return self._block_bytes(self.users, self.items, blocks, cutting, self.item_extra)
 
     def item_block_bytes(self, blocks: int) -> float:
         cutting = self.ratings / blocks * 2.5 * (4 + self.entry_bytes)
-        return self._block_bytes(self.items, self.users, blocks, cutting)
+        return self._block_bytes(self.items, self.users, blocks, cutting, 0)
 
-    def _block_bytes(self, rows: int, others: int, blocks: int, cutting: float) -> float:
+    def _block_bytes(
+        self, rows: int, others: int, blocks: int, cutting: float, extra: int
+    ) -> float:
         own, neighbours = rows / blocks, self.neighbours(others, blocks)
         solving = self.ratings / blocks * (4 + self.entry_bytes)
         solving += 4 * self.width * (1.25 * neighbours + 3.5 * own)
+        solving += 4 * (extra * neighbours + self.own_extra * own)
         return max(solving, cutting + own * self._id_cost)
 
     @property
@@ -88,7 +98,7 @@ def plan_layout(shape: Shape, settings: ALSSettings, cores: int) -> Layout:
 
     def longest(others: int, other_blocks: int, blocks: int) -> float:
         """The most neighbours that a whole row may have."""
-        vectors = room / (4 * shape.width)
+        vectors = room / (4 * (shape.width + shape.item_extra))
         if others <= 0.6 * vectors:  # a block can hold them all
             return math.inf
         # A part of an equation is as large as 2·width vectors, so short rows gain nothing.
@@ -131,7 +141,7 @@ def choose(shape: Shape, packed_bytes: int, settings: ALSSettings, resources: Re
         # Threads then share one copy of the users' vectors, and the cache that holds it.
         local = Layout(local.user_blocks, 1)
     spread = plan_layout(shape, settings, resources.cluster_cores)
-    tables = 4 * shape.width * (shape.users + shape.items) + 8 * shape.ratings
+    tables = 4 * (shape.width + shape.item_extra) * (shape.users + shape.items) + 8 * shape.ratings
     working = max(
         min(threads, local.user_blocks) * shape.user_block_bytes(local.user_blocks),
         min(threads, local.item_blocks) * shape.item_block_bytes(local.item_blocks),

@@ -58,9 +58,8 @@ def tune(
     if validation is None:  # a seed apart from a default split's, whose training rows these may be
         ratings, validation = split(ratings, seed=estimator.seed ^ 0x5EED, **columns)
     tried = [replace(estimator, **own) for own in changes]
-    largest: Any = max(tried, key=_size)
     rows: list[dict[str, Any]] = []
-    with largest.prepare(ratings, validation, views, Columns(**columns)) as prepared:
+    with _covering(tried).prepare(ratings, validation, views, Columns(**columns)) as prepared:
         for number, (own, settings) in enumerate(zip(changes, tried, strict=True), 1):
             started, score, problem = time.perf_counter(), None, None
             try:
@@ -81,9 +80,12 @@ def tune(
     return Tuned(tried[best["trial"] - 1], best["score"], table)
 
 
-def _size(settings: Any) -> int:
-    model = settings.resolved(has_times=True).model
-    return model.lanes * model.matrices
+def _covering(tried: list[Any]) -> Any:
+    """Settings that need at least as much memory as any of these."""
+    largest = max(tried, key=lambda settings: settings.lanes)
+    if any(settings.model.history_sides for settings in tried):
+        return replace(largest, history="both")
+    return largest
 
 
 def _checked_metric(metric: str | None, implicit: bool) -> str:
