@@ -11,7 +11,8 @@ from mfspark import ALS
 
 
 def kill_executor(worker):
-    (executor,) = psutil.Process(worker).children()
+    children = psutil.Process(worker).children()  # the launcher script may have left one too
+    (executor,) = (child for child in children if child.name() == "java")
     executor.kill()
     print("killed an executor", flush=True)
 
