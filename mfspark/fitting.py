@@ -20,7 +20,7 @@ from mfspark.engines.resources import survey_resources
 from mfspark.errors import SettingError
 from mfspark.evaluation.metrics import evaluate
 from mfspark.model import Model
-from mfspark.settings import ALGORITHMS, Columns, SGDSettings, TrainingSettings
+from mfspark.settings import ALGORITHMS, Columns, SGDSettings, TrainingSettings, algorithm_of
 from mfspark.tables import HISTORY_COLUMNS, Counts, Info, Tables
 from mfspark.training import loop
 from mfspark.training.cut import Cut, cut
@@ -127,7 +127,7 @@ class Prepared:
             engine=self.plan.engine,
             user_blocks=self.plan.layout.user_blocks,
             item_blocks=self.plan.layout.item_blocks,
-            algorithm=_algorithm(settings),
+            algorithm=algorithm_of(settings),
             value_col=names.get("value"),
             time_col=names.get("time"),
             has_baseline=not model.implicit,
@@ -136,13 +136,9 @@ class Prepared:
         )
 
 
-def _algorithm(settings: TrainingSettings) -> str:
-    return next(name for name, kind in ALGORITHMS.items() if isinstance(settings, kind))
-
-
 def _resolved(settings: TrainingSettings, data: Interactions) -> TrainingSettings:
     """As plain settings, so that workers need not import the estimators."""
-    plain = ALGORITHMS[_algorithm(settings)](**dataclasses.asdict(settings))
+    plain = ALGORITHMS[algorithm_of(settings)](**dataclasses.asdict(settings))
     return plain.resolved(has_times="time" in data.names)
 
 

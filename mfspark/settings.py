@@ -245,3 +245,7 @@ class SGDSettings(TrainingSettings):
 
 
 ALGORITHMS: dict[str, type[TrainingSettings]] = {"als": ALSSettings, "sgd": SGDSettings}
+
+
+def algorithm_of(settings: TrainingSettings) -> str:
+    return next(name for name, kind in ALGORITHMS.items() if isinstance(settings, kind))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mfspark.blocks.ratings import Ratings
 
 DAYS, SECONDS_IN_DAY = 1 << 16, 86_400
+DAYS_IN_1970 = 365  # where numbers that are not epoch seconds land
 
 
 def days_of(stamps: NDArray | None) -> NDArray[np.uint16]:

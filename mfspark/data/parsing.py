@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from mfspark.blocks.stamps import DAYS_IN_1970, SECONDS_IN_DAY
 from mfspark.data.columns import column
 from mfspark.errors import EXAMPLES, InputError, SettingError
 
@@ -100,7 +101,9 @@ def moment(spark: SparkSession, time: object, name: str, time_format: str | None
             parsed = typed(frame, {"time": name}, time_format)["time"]
             seconds = frame.select(parsed.cast("double")).collect()[0][0]
     # As seconds, a number such as 20240131 falls in 1970.
-    if seconds is None or (seconds < 365 * 86_400 and not time_format and "-" not in str(time)):
+    if seconds is None or (
+        seconds < DAYS_IN_1970 * SECONDS_IN_DAY and not time_format and "-" not in str(time)
+    ):
         raise SettingError(f"{name} cannot be {time!r}. Give a time such as '2024-01-31 18:00'.")
     return F.timestamp_seconds(F.lit(seconds))
 

@@ -15,7 +15,7 @@ from mfspark.evaluation.metrics import ERRORS, RANKING, evaluate
 from mfspark.evaluation.spaces import candidates
 from mfspark.evaluation.splits import split
 from mfspark.model import Model
-from mfspark.settings import Columns, SGDSettings, TrainingSettings
+from mfspark.settings import Columns, TrainingSettings, algorithm_of
 from mfspark.training.progress import announce
 
 
@@ -32,7 +32,7 @@ class Tuned:
         changed = {
             name: value for name, value in vars(self.best).items() if value != defaults[name]
         }
-        named = {"algorithm": "sgd" if isinstance(self.best, SGDSettings) else "als"} | changed
+        named = {"algorithm": algorithm_of(self.best)} | changed
         return "".join(f"{name} = {json.dumps(value)}\n" for name, value in named.items())
 
 

@@ -7,13 +7,12 @@ from typing import Any, Protocol
 from mfspark.blocks.census import Census
 from mfspark.blocks.chunks import CHUNK
 from mfspark.blocks.cutting import MEMBERS, RATINGS, ROWS, TILE, Layout, cut_items, cut_users
+from mfspark.blocks.stamps import DAYS_IN_1970
 from mfspark.engines.base import Engine, Mail
 from mfspark.errors import InputError
 from mfspark.settings import ALSSettings
 from mfspark.tables import Iteration
 from mfspark.training.objective import Objective
-
-DAYS_IN_1970 = 365
 
 
 @dataclass(frozen=True)

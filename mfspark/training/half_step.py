@@ -108,9 +108,9 @@ class HalfStep:
             assert isinstance(neighbours, temporal.BinnedItems)
             assert unknowns.over_time is not None
             if held_out is not None:
-                added = temporal.effects(neighbours, held_out, unknowns.over_time, solver.diary())
+                added = temporal.effects(neighbours, held_out, unknowns.over_time, solver.diary)
             if self.last:
-                yield Message(block, temporal.DIARY, solver.diary())
+                yield Message(block, temporal.DIARY, solver.diary)
             else:
                 yield from temporal.BIN_SUMS.emit_sums(rows, solver.bin_sums())
         errors = () if held_out is None else neighbours.held_out_error(held_out, solved, added)

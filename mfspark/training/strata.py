@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mfspark.blocks.channels import unpacked
-from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, RATINGS, ROWS, USERS
+from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, RATINGS, ROWS, SIDES, USERS
 from mfspark.blocks.ids import index_type
 from mfspark.blocks.messages import Inbox, Message, report
 from mfspark.blocks.ratings import WEIGHT, Ratings
@@ -124,8 +124,7 @@ class Shift:
         self, ratings: Ratings, vectors: dict[int, NDArray], parcels: dict[int, Parcel]
     ) -> float:
         codes, values, weights = ratings.values.table()
-        sides = USERS, ITEMS
-        shares = [1 / np.where(w > 0, w, np.inf) for w in (parcels[s].weights for s in sides)]
+        shares = [1 / np.where(w > 0, w, np.inf) for w in (parcels[s].weights for s in SIDES)]
         lanes = aligned_zeros(6, self.steps.shape[1]).reshape(2, 3, -1)
         lanes[:] = np.stack([self.steps, self.steps * self.slopes, self.steps * self.bases], axis=1)
         return gradient_steps(lanes.shape[2])(

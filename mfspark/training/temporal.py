@@ -210,7 +210,9 @@ class UserSolver(Solver):
             add_to_cells(sums, batch.columns, bins + np.uint16(BINS), residuals)
         return sums
 
+    @functools.cached_property
     def diary(self) -> Diary:
+        """Once all rows are solved."""
         ratings = self._ratings
         pages = sorted((page for page in self._pages or () if len(page[0])), key=lambda p: p[0][0])
         empty = np.empty(0, np.int64), np.empty(0, np.float32)
