@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from mfspark.errors import (
+    GateError,
     InputError,
     MfsparkError,
     SettingError,
@@ -22,12 +23,16 @@ if TYPE_CHECKING:
     from mfspark.data.reading import read_interactions
     from mfspark.data.titles import with_titles
     from mfspark.estimators import ALS, SGD
+    from mfspark.lifecycle import forget, publish
     from mfspark.model import Model, load
     from mfspark.store.releases import promote, rollback, versions
+    from mfspark.store.results import read_lists
+    from mfspark.store.retention import prune
 
 __all__ = [
     "ALS",
     "SGD",
+    "GateError",
     "InputError",
     "MfsparkError",
     "Model",
@@ -36,9 +41,13 @@ __all__ = [
     "StoreError",
     "TrainingError",
     "evaluation",
+    "forget",
     "load",
     "promote",
+    "prune",
+    "publish",
     "read_interactions",
+    "read_lists",
     "rollback",
     "versions",
     "weigh_events",
@@ -53,6 +62,9 @@ _HOMES = {
     "weigh_events": "data.events",
     "with_titles": "data.titles",
     **dict.fromkeys(["promote", "rollback", "versions"], "store.releases"),
+    **dict.fromkeys(["forget", "publish"], "lifecycle"),
+    "prune": "store.retention",
+    "read_lists": "store.results",
     "evaluation": "evaluation",
 }
 

@@ -25,6 +25,10 @@ class StoreError(MfsparkError):
     """A location cannot be read or written as a model."""
 
 
+class GateError(StoreError):
+    """A version was saved, but refused as the current one."""
+
+
 class SetupError(MfsparkError):
     """Something that the job needs is not installed or not configured."""
 

@@ -5,11 +5,14 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from importlib.metadata import version
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from mfspark.blocks.chunks import HELD_OUT, Survey, pack, rescatter
+from mfspark import staging
+from mfspark.blocks.chunks import HELD_OUT, TRAINING, Survey, rescatter
+from mfspark.blocks.cutting import SIDES
 from mfspark.data.interactions import Interactions
 from mfspark.engines import platform
 from mfspark.engines.base import Engine, Mail
@@ -17,13 +20,15 @@ from mfspark.engines.cluster import ClusterEngine
 from mfspark.engines.memory import MemoryEngine
 from mfspark.engines.planning import Plan, Resources, Shape, choose
 from mfspark.engines.resources import survey_resources
-from mfspark.errors import SettingError
+from mfspark.errors import InputError, SettingError
 from mfspark.evaluation.metrics import evaluate
 from mfspark.model import Model
+from mfspark.resuming import Checkpoints
 from mfspark.settings import ALGORITHMS, Columns, SGDSettings, TrainingSettings, algorithm_of
-from mfspark.tables import HISTORY_COLUMNS, Counts, Info, Tables
+from mfspark.store.shelves import Shelf
+from mfspark.tables import Counts, Info, Tables, fingerprint
 from mfspark.training import loop
-from mfspark.training.cut import Cut, cut
+from mfspark.training.cut import Cut, Stored, cut
 from mfspark.training.export import export
 from mfspark.training.progress import announce
 
@@ -44,12 +49,7 @@ def prepare(
     resolved, resources = _resolved(settings, data), survey_resources(ratings.sparkSession)
     model, guess = resolved.model, settings.blocks or resources.cluster_cores  # saves a pass
     with platform.tuned(ratings.sparkSession), ClusterEngine(guess) as cluster:
-        chunks = cluster.ingest(
-            [
-                (frame, partial(pack, blocks=guess, kind=kind, dated=model.temporal))
-                for kind, frame in data.frames.items()
-            ]
-        )
+        chunks = cluster.ingest(staging.packing(data.frames, guess, model.temporal))
         survey: Survey = chunks.total or Survey()
         data.check(survey)
         plan = choose(Shape.of(survey, model), survey.packed_bytes, model, resources)
@@ -69,8 +69,19 @@ class Prepared:
     engine: Engine
     blocks: Cut
 
-    def fit(self, settings: TrainingSettings) -> Model:
-        settings = _resolved(settings, self.data)
+    def fit(
+        self,
+        settings: TrainingSettings,
+        warm_start: Model | None = None,
+        checkpoints: tuple[Shelf, float] | None = None,
+    ) -> Model:
+        """`checkpoints` says where they go, and how many minutes apart."""
+        settings, shelf = _resolved(settings, self.data), None
+        if checkpoints:
+            start = warm_start and warm_start.info.to_json()
+            how = fingerprint(repr(self.plan.layout), self.plan.engine, start, version("mfspark"))
+            label = f"{self._fingerprint(settings)}-{how}"
+            shelf = Checkpoints(self.data.spark, checkpoints[0], label, checkpoints[1], self.engine)
 
         def ndcg(trained: loop.Trained) -> float:
             model = self._model(settings, trained)
@@ -81,8 +92,29 @@ class Prepared:
             return figures["ndcg@10"] or 0.0
 
         judge = ndcg if settings.patience and settings.model.implicit else None
-        with loop.train(self.engine, self.blocks, settings, judge) as trained:
+        warm = self._matched(warm_start.tables, settings.progress) if warm_start else None
+        with loop.train(self.engine, self.blocks, settings, judge, warm, shelf) as trained:
             return self._model(settings, trained)
+
+    def _matched(self, tables: Tables, shown: bool) -> Stored:
+        like, layout = self.data.frames[TRAINING], self.plan.layout
+        offers = staging.ingest(
+            self.engine,
+            staging.offering(tables.user_factors, like, "user", layout.user_blocks, False),
+            staging.offering(tables.item_factors, like, "item", layout.item_blocks, False),
+        )
+        stored = Stored.matched(self.engine, self.blocks, offers, tables.info.priors)
+        users, items = (mail.total for mail in stored.known)
+        if not users or not items:
+            raise InputError(
+                f"The data shares {users:,} users and {items:,} items with the model to start "
+                "from. Check the id columns, or train without a warm start."
+            )
+        announce(f"starting from the stored vectors of {users:,} users and {items:,} items", shown)
+        return stored
+
+    def _fingerprint(self, settings: TrainingSettings) -> str:
+        return fingerprint(self.survey.digest, settings.essential)
 
     @cached_property
     def _judged(self) -> DataFrame:
@@ -92,16 +124,15 @@ class Prepared:
         return platform.checkpoint(sample, eager=True).frame
 
     def _model(self, settings: TrainingSettings, trained: loop.Trained) -> Model:
-        """The exported tables are DataFrames or, from the memory engine, Arrow tables."""
-        data, info = self.data, self._describe(settings, trained)
-        users, items = export(self.engine, self.blocks, trained, *data.arrow_id_types)
-        parts = [(users.select(info.columns(users=True)), "user"), (items, "item")]
-        if settings.keep_history:
-            parts.append((users.select(HISTORY_COLUMNS), "user"))
-        if info.engine == "memory":
-            parts = [(platform.upload(data.spark, rows), side) for rows, side in parts]
-        users, items, *history = (data.with_original_ids(rows, side) for rows, side in parts)
-        return Model(Tables(users, items, next(iter(history), None), info))
+        info, rows = (
+            self._describe(settings, trained),
+            [self.blocks[s].total.trained for s in SIDES],
+        )
+        exported = export(
+            self.engine, self.blocks, trained.objective, trained.state, self.data.arrow_id_types,
+            info.contents, rows,
+        )  # fmt: skip
+        return Model(staging.as_tables(self.data, *exported, info))
 
     def _describe(self, settings: TrainingSettings, trained: loop.Trained) -> Info:
         census, objective, survey = self.blocks.user_census, trained.objective, self.survey
@@ -123,7 +154,7 @@ class Prepared:
             lowest=objective.scale[0],
             highest=objective.scale[1],
             log=trained.log,
-            kept_iteration=trained.kept,
+            kept_iteration=trained.state.number,
             engine=self.plan.engine,
             user_blocks=self.plan.layout.user_blocks,
             item_blocks=self.plan.layout.item_blocks,
@@ -133,6 +164,10 @@ class Prepared:
             has_baseline=not model.implicit,
             first_day=census.first_day if model.temporal else None,
             last_day=census.last_day if model.temporal else None,
+            weight_col=names.get("weight"),
+            weighted=bool(census.uneven),
+            priors=trained.priors,
+            fingerprint=self._fingerprint(settings),
         )
 
 

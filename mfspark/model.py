@@ -5,15 +5,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
-from mfspark.data.columns import column, find_columns
+from mfspark.checked import refuse_unknown
+from mfspark.data.columns import ROLES, as_options, column, find_columns
+from mfspark.data.interactions import SIDES
 from mfspark.data.parsing import check_frame, check_id_type, moment, typed
 from mfspark.errors import SettingError
 from mfspark.scoring import times
 from mfspark.scoring.cells import Ranker
+from mfspark.scoring.explain import explain
+from mfspark.scoring.fold_in import fold_in
 from mfspark.scoring.predict import predict
 from mfspark.scoring.ranking import Side, top_k
-from mfspark.settings import Columns
+from mfspark.settings import Columns, Explaining, FoldingIn, Gating, Saving
+from mfspark.store import results
+from mfspark.store.publishing import save
 from mfspark.store.versions import ModelStore
 from mfspark.tables import Info, Tables
 
@@ -22,6 +29,7 @@ from mfspark.tables import Info, Tables
 class Model:
     tables: Tables
     version: str | None = None  # if it was loaded
+    format: str = "delta"  # of the tables that it was loaded from
 
     @property
     def info(self) -> Info:
@@ -43,12 +51,56 @@ class Model:
             f"{counts.items:,} items, {counts.ratings:,} ratings>"
         )
 
-    def save(self, location: Any, format: str | None = None) -> str:
+    def save(self, location: Any, format: str | None = None, **settings: Any) -> str:
         """Add a version at a path or a catalog name, make it current, and return its name.
 
         The format is "delta" or "parquet": by default, what the location holds, or else Delta.
+        `settings` are run_id, data_time, publish, gate and max_fall; see docs/operations.md.
         """
-        return ModelStore(self.tables.user_factors.sparkSession, location).save(self.tables, format)
+        refuse_unknown(settings, [*Saving.names(), "gate", "max_fall"])
+        store = ModelStore(self.tables.user_factors.sparkSession, location)
+        tables = self.tables
+        if self.version:  # a copy of a stored version is no update of another
+            tables = replace(tables, info=replace(self.info, folded_into=None))
+        return save(store, tables, format, Saving.pick(settings), Gating.pick(settings))
+
+    def write_lists(self, lists: DataFrame, location: Any, format: str | None = None) -> None:
+        """Replace a table of recommendations or neighbours, marked with this model's version."""
+        version = F.lit(self.version).cast("string")
+        results.write_lists(
+            lists.withColumn(results.VERSION_COLUMN, version), location, format, self.format
+        )
+
+    def fold_in(
+        self, events: DataFrame, *, views: DataFrame | None = None, **options: Any
+    ) -> "Model":
+        """A model that also knows these events. Their users and new items are solved; no more.
+
+        `options` are stored and engine, and the names of columns; see docs/updating.md.
+        """
+        refuse_unknown(options, [*FoldingIn.names(), *Columns.names()])
+        given = Columns.pick(options)
+        roles = [
+            role for role in ROLES if role != "value" or self.info.value_col or given.value_col
+        ]
+        names = self.columns_in(events, given, roles)
+        if views is not None:
+            own = self.columns_in(views, Columns(), SIDES)
+            views = views.select(*(column(own[side]).alias(names[side]) for side in SIDES))
+        columns = Columns(**as_options(names, given))
+        tables = fold_in(self.tables, events, views, columns, FoldingIn.pick(options))
+        info = replace(tables.info, folded_into=self.version or self.info.folded_into)
+        return (
+            self if tables is self.tables else Model(replace(tables, info=info), None, self.format)
+        )
+
+    def explain(self, pairs: DataFrame, reasons: int = 3, **columns: str | None) -> DataFrame:
+        """Each pair's score in parts: user_id, item_id, score, part, past_item_id, contribution."""
+        count = Explaining(reasons=reasons).reasons
+        names = self.columns_in(pairs, Columns(**columns), SIDES)
+        return explain(
+            self.tables, pairs.select(*(column(names[s]).alias(s) for s in SIDES)), count
+        )
 
     def predict(
         self,
@@ -134,6 +186,15 @@ class Model:
             check_id_type(frame, names[role])
         return names
 
+    def ids_in(self, frame: DataFrame | None, role: str) -> DataFrame | None:
+        """The frame's users or items, as a column `id`."""
+        if frame is None:
+            return None
+        check_frame(frame)
+        only = frame.columns[0] if len(frame.columns) == 1 else None
+        name = self.columns_in(frame, Columns(**{f"{role}_col": only}), [role])[role]
+        return frame.select(column(name).alias("id"))
+
     def _at(self, time: Any) -> "Model":
         if time is None:
             return self
@@ -170,21 +231,15 @@ class Model:
                 "to avoid as exclude."
             )
         counts, history = self.info.counts, self.tables.history if exclude_seen else None
-        ids = self._ids(chosen, "user")
+        ids = self.ids_in(chosen, "user")
         return Side(self.tables.user_factors, counts.users, ids, history, counts.ratings)
 
     def _items(self, chosen: DataFrame | None) -> Side:
-        return Side(self.tables.item_factors, self.info.counts.items, self._ids(chosen, "item"))
-
-    def _ids(self, frame: DataFrame | None, role: str) -> DataFrame | None:
-        if frame is None:
-            return None
-        check_frame(frame)
-        only = frame.columns[0] if len(frame.columns) == 1 else None
-        name = self.columns_in(frame, Columns(**{f"{role}_col": only}), [role])[role]
-        return frame.select(column(name).alias("id"))
+        return Side(self.tables.item_factors, self.info.counts.items, self.ids_in(chosen, "item"))
 
 
 def load(spark: SparkSession, location: Any, version: str | None = None) -> Model:
-    """The current version at a path or a catalog name, or the one named."""
-    return Model(*ModelStore(spark, location).load(version))
+    """The current version at a path or a catalog name, or the one of that name or run id."""
+    store = ModelStore(spark, location)
+    found = store.find(store.ledger(every_format=True), version)
+    return Model(store.open(found), found.name, store.format)

@@ -6,9 +6,11 @@ from typing import Any, Self
 
 from mfspark.checked import Settings, setting
 from mfspark.errors import SettingError
+from mfspark.tables import HISTORY_SIDES
 
 MAX_RANK, MAX_LIST, MAX_ID_BYTES = 512, 100_000, 4096
 FORMATS = ("delta", "parquet")
+ENGINES = ("auto", "cluster", "memory")
 _USUAL_RANK = "32, or 128 if implicit"  # until the settings are made
 
 
@@ -85,6 +87,54 @@ class Splitting(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Saving(Settings):
+    """Which run a version comes from."""
+
+    run_id: str | None = setting(None, "name of this run; a retry with it saves nothing twice")
+    data_time: str | None = setting(
+        None, "ISO time that the data stands for; by default, any date in run_id"
+    )
+    publish: bool = setting(True, "make the version current, if the gate lets it pass")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gating(Settings):
+    """What a version must show to become current."""
+
+    gate: bool = setting(True, "check a version before it becomes current")
+    max_fall: float = setting(
+        0.25, "share by which ratings, users, items or coverage may fall", least=0, most=1
+    )
+    margin: float | None = setting(
+        None, "share by which a held-out figure may be worse; 0.02, or 0.1 if implicit", least=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retention(Settings):
+    keep: int = setting(7, "how many of the latest versions to keep in any case", least=0)
+    grace_hours: float = setting(24.0, "keep what was saved or current this recently", least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resuming(Settings):
+    checkpoint_minutes: float = setting(10.0, "time between checkpoints", least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldingIn(Settings):
+    stored: str = setting(
+        "merge", "what becomes of a known user's stored events", choices=("merge", "add", "drop")
+    )
+    engine: str = setting("auto", "where blocks are solved", choices=ENGINES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explaining(Settings):
+    reasons: int = setting(3, "past items to name for each pair", least=1, most=MAX_LIST)
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
     """What ALS and SGD share. One left at None gets its default from `resolved`."""
 
@@ -107,7 +157,7 @@ class TrainingSettings(Settings):
     patience: int = setting(0, "stop after this many passes with no held-out best", least=0)
     keep_history: bool = setting(True, "keep each user's items, to leave them out later")
     seed: int = setting(0, "of the start vectors", least=0, most=2**63 - 1)
-    engine: str = setting("auto", "where blocks are solved", choices=("auto", "cluster", "memory"))
+    engine: str = setting("auto", "where blocks are solved", choices=ENGINES)
     blocks: int | None = setting(None, "blocks of users and of items", least=1, most=20_000)
     worker_memory_mb: int = setting(1024, "what one Python worker may use", least=512)
     progress: bool = setting(True, "show a progress bar or log lines")
@@ -142,6 +192,12 @@ class TrainingSettings(Settings):
         return ALSSettings(**{name: getattr(self, name) for name in TrainingSettings.names()})
 
     @property
+    def essential(self) -> dict[str, Any]:
+        """Without those that say only how the work is done."""
+        aside = "engine", "blocks", "worker_memory_mb", "progress"
+        return {name: value for name, value in vars(self).items() if name not in aside}
+
+    @property
     def passes(self) -> int:
         assert self.iterations is not None, "resolve the settings first"
         return self.iterations
@@ -169,7 +225,7 @@ class ALSSettings(TrainingSettings):
         None, "implicit: α₀, which selects Rendle's objective", least=1e-9, most=10**6
     )
     history: str | None = setting(
-        None, "whose vectors lean on what they rated (SVD++)", choices=("none", "user", "both")
+        None, "whose vectors lean on what they rated (SVD++)", choices=tuple(HISTORY_SIDES)
     )
     temporal: bool = setting(False, "biases and tastes change over time (timeSVD++)")
     nonnegative: bool = setting(False, "keep every factor at or above zero")
@@ -218,7 +274,7 @@ class ALSSettings(TrainingSettings):
     @property
     def history_sides(self) -> range:
         """Users are side 0 and items side 1."""
-        return range({"user": 1, "both": 2}.get(self.history or "none", 0))
+        return range(HISTORY_SIDES[self.history or "none"])
 
 
 @dataclass(frozen=True, kw_only=True)

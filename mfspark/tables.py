@@ -1,6 +1,7 @@
 """What a trained model consists of. Training makes it, the store keeps it, scoring reads it."""
 
 import dataclasses
+import hashlib
 import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,16 +9,43 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-HISTORY_COLUMNS = ["id", "items", "values"]
+HISTORY_SIDES = {"none": 0, "user": 1, "both": 2}
 BINS = 30  # equal stretches of the training days, each with a bias for each item
 # At a lag from a user's centre, drift counts sign(lag)·(|lag| / DRIFT_DAYS)^DRIFT_POWER times.
 DRIFT_DAYS, DRIFT_POWER = 365, 0.4
 
 
-def factor_columns(users: bool, baseline: bool, temporal: bool) -> list[str]:
-    over_time = ["drift", "bias_drift", "span", "days", "day_biases"] if users else ["bin_biases"]
-    names = ["id", "factors", "bias", "popularity"] + ["code"] * (not users)
-    return names + ["baseline"] * baseline + over_time * temporal
+@dataclass(frozen=True)
+class Contents:
+    """Which columns a model's tables have."""
+
+    baseline: bool
+    temporal: bool
+    history_sides: int  # how many: users first, then items
+    weighted: bool
+    dated: bool
+
+    def factors(self, users: bool) -> list[str]:
+        own = ["drift", "bias_drift", "span", "days", "day_biases"] if users else ["bin_biases"]
+        names = ["id", "factors", "bias", "popularity"] + ["code"] * (not users)
+        names += ["baseline"] * self.baseline + own * self.temporal
+        return names + ["history_weights"] * (self.history_sides > users)
+
+    @property
+    def history(self) -> list[str]:
+        return ["id", "items", "values"] + ["weights"] * self.weighted + ["rated_on"] * self.dated
+
+
+@dataclass(frozen=True)
+class Priors:
+    """What fixes a row's equation, besides its neighbours. The lists are for each side."""
+
+    base: list[list[float]]
+    slope: list[list[float]]
+    curvature: list[list[float]]
+    noise: float | None
+    mean_weight: float
+    strengths: list[float] | None  # of a temporal model
 
 
 @dataclass(frozen=True)
@@ -64,6 +92,12 @@ class Info:
     has_baseline: bool = False
     first_day: int | None = None  # of a temporal model's training data, counted from 1970
     last_day: int | None = None
+    # Format 2 lacks the rest.
+    weight_col: str | None = None
+    weighted: bool = False
+    priors: Priors | None = None
+    fingerprint: str | None = None  # of the data and the settings
+    folded_into: str | None = None  # the stored version that a fold-in began with
 
     @property
     def implicit(self) -> bool:
@@ -76,11 +110,16 @@ class Info:
     @property
     def names(self) -> dict[str, str]:
         """The column that each role had in training."""
-        names = {role: getattr(self, f"{role}_col") for role in ("user", "item", "value", "time")}
+        roles = "user", "item", "value", "time", "weight"
+        names = {role: getattr(self, f"{role}_col") for role in roles}
         return {role: name for role, name in names.items() if name}
 
-    def columns(self, users: bool) -> list[str]:
-        return factor_columns(users, self.has_baseline, self.temporal)
+    @property
+    def contents(self) -> Contents:
+        foldable = self.priors is not None
+        sides = HISTORY_SIDES[self.settings.get("history", "none")] * foldable
+        dated = self.temporal and foldable
+        return Contents(self.has_baseline, self.temporal, sides, self.weighted, dated)
 
     @property
     def has_biases(self) -> bool:
@@ -92,8 +131,14 @@ class Info:
     @staticmethod
     def from_json(text: str) -> "Info":
         fields = json.loads(text)
+        fields.pop("run", None)  # the store's own
         log = [Iteration(**entry) for entry in fields["log"]]
-        return Info(**fields | {"counts": Counts(**fields["counts"]), "log": log})
+        priors = fields.get("priors") and Priors(**fields["priors"])
+        return Info(**fields | {"counts": Counts(**fields["counts"]), "log": log, "priors": priors})
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyspark
 
+import mfspark
 from mfspark.blocks.chunks import HELD_OUT, TRAINING, VIEWED, pack
 from mfspark.blocks.cutting import Layout
+from mfspark.blocks.known import offer
 from mfspark.engines.memory import MemoryEngine
 from mfspark.settings import ALGORITHMS, TrainingSettings
+from mfspark.tables import Contents, Priors
 from mfspark.training import loop
-from mfspark.training.cut import cut
+from mfspark.training.cut import Stored, cut
 from mfspark.training.export import export
 from tests.reference.predicting import deviation
 
@@ -104,6 +107,7 @@ class Fit:
     kept: int
     user_table: pa.Table
     item_table: pa.Table
+    priors: Priors
 
     def history(self):
         """(user, item, value) for each rating that was trained on."""
@@ -127,13 +131,56 @@ def cut_table(table, settings, held_out=None, views=None, layout=None, engine=No
     return engine, cut(engine, chunks, layout, settings.model)
 
 
-def fit_table(table, held_out=None, layout=None, engine=None, views=None, algorithm="als", **given):
+def fit_table(
+    table,
+    held_out=None,
+    layout=None,
+    engine=None,
+    views=None,
+    algorithm="als",
+    start=None,
+    shelf=None,
+    **given,
+):
     settings = ALGORITHMS[algorithm](progress=False, **given)
     settings = settings.resolved(has_times="time" in table.column_names)
     engine, blocks = cut_table(table, settings, held_out, views, layout, engine)
-    with loop.train(engine, blocks, settings) as trained:
-        users, items = export(engine, blocks, trained, table["user"].type, table["item"].type)
-    return Fit(Side.of(users), Side.of(items), settings, trained.log, trained.kept, users, items)
+    if start:
+        restored = ["id", "factors", "bias", "history_weights", "drift", "bias_drift", "span"]
+        sizes = blocks.layout.user_blocks, blocks.layout.item_blocks
+        offers = [
+            engine.post(
+                offer(
+                    rows.select([n for n in restored if n in rows.column_names]).to_batches(),
+                    size,
+                    False,
+                )
+            )
+            for rows, size in zip((start.user_table, start.item_table), sizes, strict=True)
+        ]
+        start = Stored.matched(engine, blocks, offers, start.priors)
+    with loop.train(engine, blocks, settings, None, start, shelf) as trained:
+        model, types = settings.model, (table["user"].type, table["item"].type)
+        sides, weighted = len(model.history_sides), "weight" in table.column_names
+        contents = Contents(not model.implicit, model.temporal, sides, weighted, model.temporal)
+        rows = [blocks[side].total.trained for side in (0, 1)]
+        users, items = export(
+            engine, blocks, trained.objective, trained.state, types, contents, rows
+        )
+    return Fit(
+        Side.of(users),
+        Side.of(items),
+        settings,
+        trained.log,
+        trained.state.number,
+        users,
+        items,
+        trained.priors,
+    )
+
+
+def statuses(spark, location):
+    return {row.version: row.status for row in mfspark.versions(spark, location).collect()}
 
 
 def run(*arguments, check=True, cwd=ROOT, **environment):

@@ -66,7 +66,7 @@ def test_it_is_saved_whole(spark, model, location):
     model.save(location, "parquet")
     loaded = mfspark.load(spark, location)
     assert loaded.info == model.info
-    for name in "user_factors", "item_factors":
+    for name in "user_factors", "item_factors", "history":
         pair = (getattr(one.tables, name) for one in (loaded, model))
         assert_df_equality(*pair, ignore_row_order=True, ignore_nullable=True)
 
@@ -95,6 +95,38 @@ def test_recommendations_are_the_best_unseen_predictions(model):
         assert (np.diff(listed["score"])[np.diff(listed["user_id"]) == 0] <= 0).all()
 
 
+def test_folding_in_a_user_s_own_rows_gives_the_stored_vector(spark, model):
+    """SGD and time effects stop short of the row equation's solution, so they are only near it."""
+    own = frame_of(spark, TRAINING).where("user_id IN (3, 4)")
+    twins = own.withColumn("user_id", F.col("user_id") + 1000)
+    folded = model.fold_in(own.union(twins))
+    found, stored = (Side.of(one.user_factors) for one in (folded, model))
+    assert found.ids == [*stored.ids, 1003, 1004]
+    assert folded.info.counts.ratings == len(TRAINING) + own.count()
+    vectors, before = (np.c_[side.factors, side.biases] for side in (found, stored))
+    exact = model.info.algorithm == "als" and not model.info.temporal
+    np.testing.assert_allclose(vectors[:-2], before, atol=1e-4 if exact else 0.25)
+    np.testing.assert_allclose(vectors[-2:], vectors[3:5], atol=1e-4 if exact else 0.03)
+
+
+def test_contributions_add_up_to_the_prediction(spark, model):
+    pairs = frame_of(spark, HELD_OUT).select("user_id", "item_id")
+    parts = model.explain(pairs, reasons=2).toPandas()
+    sums = parts.groupby(["user_id", "item_id"]).contribution.sum()
+    expected = model.predict(pairs).toPandas().set_index(["user_id", "item_id"]).prediction
+    np.testing.assert_allclose(sums, expected.sort_index(), atol=1e-6)
+    named = parts[parts.part == "item"]
+    assert named.groupby(["user_id", "item_id"]).size().eq(2).all()
+    rated = set(zip(*TRAINING.select(["user", "item"]).to_pydict().values(), strict=True))
+    assert set(zip(named.user_id, named.past_item_id, strict=True)) <= rated
+    if model.info.algorithm == "als" and not model.info.temporal:
+        unclipped = parts.score.between(model.info.lowest + 1e-5, model.info.highest - 1e-5)
+        rest = parts[
+            (parts.part == "rest") & unclipped & ~parts.user_id.isin(VIEWS["user"].to_pylist())
+        ]
+        assert rest.contribution.abs().max() < 1e-4
+
+
 @pytest.fixture(scope="module")
 def temporal(spark):
     return ALS(rank=2, iterations=3, temporal=True).fit(frame_of(spark, TRAINING))
@@ -114,7 +146,7 @@ def test_kinds_with_other_columns_share_a_location(
 ):
     location = tmp_path if place == "path" else place
     models = [implicit_model, temporal, implicit_model]
-    for saved, version in [(one, one.save(location, format)) for one in models][1:]:
+    for saved, version in [(one, one.save(location, format, gate=False)) for one in models][1:]:
         found = mfspark.load(spark, location, version).tables.user_factors
         assert_df_equality(
             found, saved.tables.user_factors, ignore_row_order=True, ignore_nullable=True

@@ -27,6 +27,7 @@ class Census:
     highest: float = -np.inf
     first_day: int = DAYS
     last_day: int = 0
+    uneven: int = 0  # ratings whose weight is not 1
     held_out: int = 0
     only_viewing: int = 0  # users with views and no rating
 
@@ -41,7 +42,9 @@ class Census:
         if coded.times is not None and len(days := days_of(coded.times)):
             rows = replace(rows, first_day=int(days.min()), last_day=int(days.max()))
         codes, values, weights = coded.table()
-        weights = totals(codes, len(values)) * weights.astype(np.float64)
+        counts = totals(codes, len(values))
+        rows = replace(rows, uneven=int(counts[weights != 1].sum()))
+        weights = counts * weights.astype(np.float64)
         return replace(
             rows,
             ratings=len(codes),

@@ -14,10 +14,11 @@ from mfspark.blocks.stamps import DAYS, SECONDS_IN_DAY
 from mfspark.blocks.values import Values
 from mfspark.errors import EXAMPLES
 from mfspark.kernels.entries import group, take
+from mfspark.kernels.hashing import sum_of_hashes
 from mfspark.settings import MAX_ID_BYTES
 
 CHUNK = "chunk"
-TRAINING, HELD_OUT, VIEWED = KINDS = range(3)
+TRAINING, HELD_OUT, VIEWED, STORED = KINDS = range(4)  # the last is a saved model's history
 CHUNK_BYTES = 64 << 20
 CHUNK_ROWS = 2 << 20
 LARGEST_VALUE = 1e12  # its square still fits float32, with room for sums
@@ -67,6 +68,8 @@ class Survey:
     ratings: int = 0
     held_out: int = 0
     viewed: int = 0
+    stored: int = 0
+    digest: int = 0  # of the rows that are not stored ones, whatever their order
     skipped: int = 0
     packed_bytes: int = 0
     id_bytes: float = 0  # the mean length of an id, on the side and in the chunk where it is most
@@ -80,6 +83,8 @@ class Survey:
             self.ratings + other.ratings,
             self.held_out + other.held_out,
             self.viewed + other.viewed,
+            self.stored + other.stored,
+            (self.digest + other.digest) % 2**64,
             self.skipped + other.skipped,
             self.packed_bytes + other.packed_bytes,
             max(self.id_bytes, other.id_bytes),
@@ -106,7 +111,7 @@ def pack(
     If `dated`, every row must have a time that a stamp can hold.
     """
     survey = Survey()
-    for table in _tables(batches):
+    for table in tables_of(batches):
         complete = _complete_rows(table)
         survey += Survey(skipped=len(table) - len(complete), faults=_faults(complete, dated))
         if len(complete) and not survey.faults:
@@ -120,7 +125,7 @@ def rescatter(blocks: int, message: Message) -> Iterator[Message]:
     return message.body.scatter(blocks)
 
 
-def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def tables_of(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     waiting, rows, size = [], 0, 0
     for batch in batches:
         waiting.append(batch)
@@ -177,13 +182,18 @@ def _chunk(table: pa.Table, kind: int) -> Chunk:
 def _survey(chunk: Chunk) -> Survey:
     count, entry_bytes = len(chunk.user), chunk.values.codes.itemsize
     row_bytes = 8 + entry_bytes + (0 if chunk.values.times is None else 8)
+    users, items, times = ids.hash_ids(chunk.users), ids.hash_ids(chunk.items), chunk.values.times
+    times = np.empty(0, np.uint64) if times is None else times.view(np.uint64)
+    digest = sum_of_hashes(users, chunk.user, items, chunk.item, chunk.values.packed(), times)
     return Survey(
+        stored=count * (chunk.kind == STORED),
+        digest=int(digest) * (2 * chunk.kind + 1) * (chunk.kind != STORED) % 2**64,
         ratings=count * (chunk.kind == TRAINING),
         held_out=count * (chunk.kind == HELD_OUT),
         viewed=count * (chunk.kind == VIEWED),
         packed_bytes=count * row_bytes + chunk.users.nbytes + chunk.items.nbytes,
         id_bytes=max(side.nbytes / len(side) for side in (chunk.users, chunk.items)),
         entry_bytes=entry_bytes,
-        user_sketch=ids.sketch(ids.hash_ids(chunk.users)),
-        item_sketch=ids.sketch(ids.hash_ids(chunk.items)),
+        user_sketch=ids.sketch(users),
+        item_sketch=ids.sketch(items),
     )

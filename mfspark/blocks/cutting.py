@@ -24,8 +24,8 @@ from numpy.typing import NDArray
 
 from mfspark.blocks import ids, stamps
 from mfspark.blocks.census import Census
-from mfspark.blocks.chunks import CHUNK, HELD_OUT, TRAINING, VIEWED, Chunk
-from mfspark.blocks.duplicates import merge_duplicates
+from mfspark.blocks.chunks import CHUNK, HELD_OUT, STORED, TRAINING, VIEWED, Chunk
+from mfspark.blocks.duplicates import merge_duplicates, renewed
 from mfspark.blocks.messages import Inbox, Message, report
 from mfspark.blocks.ratings import COUNT, TALLIES, Ratings, side_by_side, starts_of
 from mfspark.blocks.values import Values
@@ -75,6 +75,7 @@ class Places(NamedTuple):
 
     rows: NDArray
     tallies: NDArray
+    baselines: NDArray | None = None  # in a fold-in, where the tallies cover only some users
 
 
 @dataclass(frozen=True)
@@ -101,9 +102,9 @@ class Tile:
 
 
 def cut_users(
-    layout: Layout, duplicates: str, dated: bool, block: int, inbox: Inbox
+    layout: Layout, duplicates: str, adding: bool, dated: bool, block: int, inbox: Inbox
 ) -> Iterator[Message]:
-    users, items, (everything, held_out, touched) = _gather(inbox, duplicates, dated)
+    users, items, (everything, held_out, touched) = _gather(inbox, duplicates, adding, dated)
     long_users = everything.lengths > layout.longest_user
     own = everything.emptied(long_users)
     touched = touched and touched.emptied(touched.lengths > layout.longest_user)
@@ -172,7 +173,9 @@ def cut_items(block: int, inbox: Inbox) -> Iterator[Message]:
     yield report(Census.of(block, rows.tallies))
 
 
-def _gather(inbox: Inbox, duplicates: str, dated: bool) -> tuple[pa.Array, pa.Array, Entries]:
+def _gather(
+    inbox: Inbox, duplicates: str, adding: bool, dated: bool
+) -> tuple[pa.Array, pa.Array, Entries]:
     """A user block's users and items, and its matrices over them."""
     chunks: list[Chunk] = [message.body for message in inbox.each(CHUNK)]
     users, user_places = ids.merge([chunk.users for chunk in chunks])
@@ -193,7 +196,9 @@ def _gather(inbox: Inbox, duplicates: str, dated: bool) -> tuple[pa.Array, pa.Ar
 
     kinds = {chunk.kind for chunk in chunks}
     training = matrix(duplicates, TRAINING)
+    if STORED in kinds:
+        training = renewed(matrix("keep", STORED), training, len(items), duplicates, adding)
     held_out = matrix("keep", HELD_OUT) if HELD_OUT in kinds else None
-    touched = matrix("max", TRAINING, VIEWED) if VIEWED in kinds else None
+    touched = matrix("max", TRAINING, VIEWED, STORED) if VIEWED in kinds else None
     stamp = stamps.stamper(training) if dated else stamps.undated
     return users, items, Entries(stamp(training), held_out and stamp(held_out), touched)

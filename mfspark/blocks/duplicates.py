@@ -43,3 +43,27 @@ def merge_duplicates(ratings: Ratings, policy: str) -> Ratings:
     kept = ~repeats[:-1]
     starts = ratings.starts - np.searchsorted(involved[~leads], ratings.starts)
     return Ratings(starts, ratings.columns[kept], Values(codes, old.levels, times)[kept])
+
+
+def renewed(stored: Ratings, fresh: Ratings, width: int, policy: str, adding: bool) -> Ratings:
+    """Stored ratings with fresh ones over them. Both have the same rows, sorted and merged.
+
+    Unless `adding`, a fresh pair replaces the stored one, so doing it twice changes nothing.
+    A count stays where it is the greater, since a day's plays do not undo a year's.
+    """
+    parts = stored, fresh
+    keys = [part.owners.astype(np.int64) * width + part.columns for part in parts]
+    kept = [np.ones(len(own), bool) for own in keys]
+    if not adding and policy != "max":
+        kept[0] = ~np.isin(*keys)
+        if policy == "sum":
+            _, old, new = np.intersect1d(*keys, return_indices=True)
+            before, now = stored.values.decoded()[0][old], fresh.values.decoded()[0][new]
+            greater = (before * now > 0) & (abs(before) > abs(now))
+            kept[0][old[greater]], kept[1][new[greater]] = True, False
+    every = np.concatenate([own[chosen] for own, chosen in zip(keys, kept, strict=True)])
+    values = Values.joined([part.values[chosen] for part, chosen in zip(parts, kept, strict=True)])
+    order = np.argsort(every, kind="stable")
+    rows, columns = np.divmod(every[order], width)
+    starts = np.searchsorted(rows, np.arange(len(stored) + 1))
+    return merge_duplicates(Ratings(starts, columns.astype(np.uint32), values[order]), policy)

@@ -45,7 +45,7 @@ class Values:
                     replace(part, codes=take(recoding, part.codes), levels=levels)
                     for recoding, part in zip(recodings, parts, strict=True)
                 ]
-        return [Values(part._packed(), None, part.times) for part in parts]
+        return [Values(part.packed(), None, part.times) for part in parts]
 
     @staticmethod
     def joined(parts: Sequence["Values"]) -> "Values":
@@ -76,9 +76,9 @@ class Values:
 
     def decoded(self) -> tuple[NDArray, NDArray]:
         """Each entry's value and weight."""
-        return _unpack(self._packed())
+        return _unpack(self.packed())
 
-    def _packed(self) -> NDArray[np.uint64]:
+    def packed(self) -> NDArray[np.uint64]:
         return self.codes if self.levels is None else take(self.levels, self.codes)
 
 

@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command, values = parse(sys.argv[1:] if arguments is None else arguments)
         require("pyspark", "pandas")
         # Imported late, so that --help and a mistyped flag answer at once.
-        getattr(importlib.import_module("mfspark.cli.commands"), command)(values)
+        commands = importlib.import_module("mfspark.cli.commands")
+        getattr(commands, command.replace("-", "_"))(values)
     except MfsparkError as error:
         raise SystemExit(f"mfspark: error: {error}") from None

@@ -4,47 +4,88 @@ import json
 import os
 from functools import reduce
 from pathlib import Path
-from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from mfspark import evaluation
-from mfspark.cli import options
+from mfspark import evaluation, lifecycle
+from mfspark.cli import inputs, options
 from mfspark.cli.arguments import search_space
+from mfspark.cli.inputs import Values
 from mfspark.cli.session import SHORT_JOB, get_session, session_for
 from mfspark.data.columns import STANDARD_NAMES, as_options, column
-from mfspark.data.events import weigh_events
-from mfspark.data.interactions import SIDES, roles_used
+from mfspark.data.interactions import SIDES
 from mfspark.data.locations import as_text
 from mfspark.data.parsing import common_id_type, type_of
 from mfspark.data.reading import read_table
 from mfspark.data.synthetic import play_counts
 from mfspark.data.titles import with_titles
 from mfspark.errors import SettingError
-from mfspark.estimators import ALS, SGD, Estimator
+from mfspark.estimators import ALS
 from mfspark.model import Model, load
-from mfspark.settings import Columns, Events, Judging, Source, Splitting, Titling
-from mfspark.store import releases
+from mfspark.settings import (
+    Columns,
+    Events,
+    Explaining,
+    FoldingIn,
+    Gating,
+    Judging,
+    Resuming,
+    Retention,
+    Saving,
+    Source,
+    Splitting,
+    Titling,
+)
+from mfspark.store import releases, retention
+from mfspark.store.publishing import data_time
 from mfspark.store.results import plan_results, write_results
 from mfspark.store.versions import ModelStore
 from mfspark.training.progress import announce
 
-Values = dict[str, Any]
 PRINTED_ROWS = 20
 
 
 def train(values: Values) -> None:
-    job = options.Training.pick(values)
+    job, saving = options.Training.pick(values), Saving.pick(values)
+    data_time(saving)  # a bad one is refused before the training
     spark = session_for(values, writes_delta=job.format != "parquet")
-    estimator, ratings, more = _read_for_fitting(spark, values)
+    estimator, ratings, more = inputs.for_fitting(spark, values)
     frames = [ratings] if more["views"] is None else [ratings, more["views"]]
     user_type = reduce(common_id_type, (type_of(frame, more["user_col"]) for frame in frames))
     id_types = [kind.simpleString() for kind in (user_type, type_of(ratings, more["item_col"]))]
-    ModelStore(spark, job.model).check_writable(job.format, id_types)
-    model = estimator.fit(ratings, **more)
-    version = model.save(job.model, job.format)
+    ledger = ModelStore(spark, job.model).check_writable(job.format, id_types)
+    held_out = inputs.for_gate(spark, values, estimator.model.implicit) if saving.publish else None
+    model = estimator.fit(
+        ratings,
+        warm_start=load(spark, job.model) if job.warm_start and ledger.current else None,
+        checkpoint_at=job.model if job.checkpoints else None,
+        **vars(Resuming.pick(values)),
+        **more,
+    )
+    gating, at_once = Gating.pick(values), saving.publish and not held_out
+    run = vars(saving) | {"publish": at_once, "gate": gating.gate, "max_fall": gating.max_fall}
+    version = model.save(job.model, job.format, **run)
     announce(f"saved {model!r} to {job.model}", estimator.progress)
+    if held_out:
+        lifecycle.publish(spark, job.model, version, **held_out, **vars(gating))
     print(version)
+
+
+def fold_in(values: Values) -> None:
+    job, (spark, model) = options.Updating.pick(values), _load(values)
+    roles, how = {*model.info.names, "weight"}, inputs.events_for(values, model.info.implicit)
+    events, names = inputs.weighed(spark, job.input, values, roles, how, model.info.names)
+    views = None
+    if job.views:
+        views, own = inputs.weighed(
+            spark, job.views, values, set(SIDES), Events(), model.info.names
+        )
+        views = views.select(*(column(own[side]).alias(STANDARD_NAMES[side]) for side in SIDES))
+    chosen = as_options(names, Columns.pick(values)) | vars(FoldingIn.pick(values))
+    folded = model.fold_in(events, views=views, **chosen)
+    if folded is model:
+        announce("There are no events, so the model stays as it is.")
+    print(model.version if folded is model else folded.save(job.model, **vars(Saving.pick(values))))
 
 
 def tune(values: Values) -> None:
@@ -53,7 +94,7 @@ def tune(values: Values) -> None:
     if job.best and (Path(job.best).is_dir() or not Path(job.best).parent.is_dir()):
         raise SettingError(f"{job.best} cannot be written. Set --best to a file in a local folder.")
     spark = session_for(values, writes_delta=bool(job.output) and job.format != "parquet")
-    estimator, ratings, more = _read_for_fitting(spark, values)
+    estimator, ratings, more = inputs.for_fitting(spark, values)
     found = evaluation.tune(estimator, ratings, space, trials=job.trials, metric=job.metric, **more)
     print(found.toml, end="")
     if job.best:
@@ -83,7 +124,7 @@ def split(values: Values) -> None:
 
 def evaluate(values: Values) -> None:
     job, (spark, model) = options.Evaluating.pick(values), _load(values)
-    rows, chosen = _read_for_model(spark, job.input, values, model, (*SIDES, "value", "weight"))
+    rows, chosen = inputs.held_out(spark, job.input, values, model.info.implicit, model.info)
     print(json.dumps(evaluation.evaluate(model, rows, **vars(Judging.pick(values)), **chosen)))
 
 
@@ -98,30 +139,41 @@ def recommend(values: Values) -> None:
         exclude = pairs.select(*map(column, names.values())).toDF(*names)
     ranked = (model.recommend if job.per == "user" else model.recommend_users)(
         listing.k,
-        users=_ids(spark, values, "users", "user"),
-        items=_ids(spark, values, "items", "item"),
+        users=inputs.ids(spark, values, "users", "user"),
+        items=inputs.ids(spark, values, "items", "item"),
         exclude_seen=job.exclude_seen,
         exclude=exclude,
         as_of=job.as_of,
     )
-    _deliver(ranked, values)
+    _deliver(model, ranked, values, lists=True)
 
 
 def similar(values: Values) -> None:
     listing = options.Listing.pick(values)
     spark, model = _load(values)
-    items = _ids(spark, values, "items", "item")
-    _deliver(
-        model.similar_items(listing.k, items=items, among=_ids(spark, values, "among", "item")),
-        values,
-    )
+    items = inputs.ids(spark, values, "items", "item")
+    among = inputs.ids(spark, values, "among", "item")
+    _deliver(model, model.similar_items(listing.k, items=items, among=among), values, lists=True)
+
+
+def explain(values: Values) -> None:
+    job, (spark, model) = options.Questioning.pick(values), _load(values)
+    if job.input:
+        pairs, chosen = inputs.pairs(spark, job.input, values, model.info)
+    else:
+        users, items = (inputs.ids(spark, values, f"{side}s", side) for side in SIDES)
+        pairs, chosen = (
+            model.recommend(options.Listing.pick(values).k, users=users, items=items),
+            {},
+        )
+    _deliver(model, model.explain(pairs, Explaining.pick(values).reasons, **chosen), values, True)
 
 
 def predict(values: Values) -> None:
     job, (spark, model) = options.Predicting.pick(values), _load(values)
-    pairs, chosen = _read_for_model(spark, job.input, values, model, ("user", "item"))
+    pairs, chosen = inputs.pairs(spark, job.input, values, model.info)
     names = {"prediction_col": job.prediction_col, "source_col": job.source_col}
-    _deliver(model.predict(pairs, **names, **chosen), values)
+    _deliver(model, model.predict(pairs, **names, **chosen), values, lists=False)
 
 
 def versions(values: Values) -> None:
@@ -134,8 +186,31 @@ def promote(values: Values) -> None:
     print(releases.promote(spark, values["model"], values["version"]))
 
 
+def publish(values: Values) -> None:
+    job, spark = options.Promoting.pick(values), session_for(values, writes_delta=False)
+    store = ModelStore(spark, job.model)
+    info = store.find(store.ledger(), job.version).info
+    held_out = inputs.for_gate(spark, values, info.implicit, info) or {}
+    print(lifecycle.publish(spark, job.model, job.version, **held_out, **vars(Gating.pick(values))))
+
+
 def rollback(values: Values) -> None:
-    print(releases.rollback(session_for(values, writes_delta=False), values["model"]))
+    job = options.Withdrawing.pick(values)
+    print(releases.rollback(session_for(values, writes_delta=False), job.model, job.version))
+
+
+def prune(values: Values) -> None:
+    spark = session_for(values, writes_delta=False)
+    removed = retention.prune(spark, values["model"], **vars(Retention.pick(values)))
+    announce(f"removed {len(removed)} versions")
+    print(*removed, sep="\n", end="\n" * bool(removed))
+
+
+def forget(values: Values) -> None:
+    spark = session_for(values, writes_delta=False)
+    users = inputs.ids(spark, values, "users", "user")
+    assert users is not None
+    print(json.dumps(lifecycle.forget(spark, values["model"], users)))
 
 
 def demo(values: Values) -> None:
@@ -153,63 +228,13 @@ def demo(values: Values) -> None:
     print(f"The Delta tables are in {folder}")
 
 
-def _read_for_fitting(spark: SparkSession, values: Values) -> tuple[Estimator, DataFrame, Values]:
-    """The estimator, the ratings, and the other arguments of `fit`."""
-    job, columns, source = options.Fitting.pick(values), Columns.pick(values), Source.pick(values)
-    estimator = (SGD if job.algorithm == "sgd" else ALS).pick(values)
-    roles, events = roles_used(estimator.model), Events.pick(values)
-    if (events.event_weights or events.half_life_days) and not estimator.model.implicit:
-        raise SettingError("event_weights and half_life_days change values. Set implicit too.")
-
-    def read(location: str, own_roles: set[str], how: Events) -> tuple[DataFrame, dict[str, str]]:
-        own_roles = own_roles | ({"time"} if how.half_life_days else set())
-        rows, own = read_table(spark, location, columns, source, own_roles)
-        if how == Events():
-            return rows, own
-        rows = weigh_events(rows, **vars(how), **as_options(own, columns))
-        kept = [role for role, name in STANDARD_NAMES.items() if name in rows.columns]
-        named = {role: own.get(role, "value") for role in kept}
-        return rows.toDF(*named.values()), named
-
-    ratings, names = read(job.input, roles, events)
-
-    def read_alike(location: str | None, own_roles: set[str], how: Events) -> DataFrame | None:
-        if location is None:
-            return None
-        rows, own = read(location, own_roles, how)
-        return rows.select(*(column(own[role]).alias(names[role]) for role in own if role in names))
-
-    by_type = Events(event_col=events.event_col, event_weights=events.event_weights)
-    more = {
-        "validation": read_alike(job.validation, roles, by_type),
-        "views": read_alike(job.views, set(SIDES), Events()),
-    }
-    return estimator, ratings, more | as_options(names, columns)
-
-
-def _read_for_model(
-    spark: SparkSession, location: str, values: Values, model: Model, roles: tuple[str, ...]
-) -> tuple[DataFrame, Values]:
-    roles += ("time",) * model.info.temporal
-    columns = Columns.pick(values)
-    rows, names = read_table(spark, location, columns, Source.pick(values), roles, model.info.names)
-    return rows, as_options(names, columns, roles)
-
-
 def _load(values: Values) -> tuple[SparkSession, Model]:
     job = options.Loading.pick(values)
     spark = session_for(values, writes_delta=values.get("format") == "delta")
     return spark, load(spark, job.model, job.version)
 
 
-def _ids(spark: SparkSession, values: Values, name: str, role: str) -> DataFrame | None:
-    if (location := values.get(name)) is None:
-        return None
-    frame, names = read_table(spark, location, Columns(), Source.pick(values), (role,))
-    return frame.select(column(names[role]))
-
-
-def _deliver(rows: DataFrame, values: Values) -> None:
+def _deliver(model: Model, rows: DataFrame, values: Values, lists: bool) -> None:
     job = options.Scoring.pick(values)
     if (listing := options.Listing.pick(values)).titles:
         titles, _ = read_table(
@@ -219,5 +244,8 @@ def _deliver(rows: DataFrame, values: Values) -> None:
     if job.output is None:
         rows.show(PRINTED_ROWS, truncate=False)
         return
-    write_results(rows, job.output, job.format, ModelStore(rows.sparkSession, job.model).format())
+    if lists:
+        model.write_lists(rows, job.output, job.format)
+    else:
+        write_results(rows, job.output, job.format, model.format)
     announce(f"wrote {job.output}")

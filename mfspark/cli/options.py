@@ -8,7 +8,13 @@ from mfspark.settings import (
     FORMATS,
     Columns,
     Events,
+    Explaining,
+    FoldingIn,
+    Gating,
     Judging,
+    Resuming,
+    Retention,
+    Saving,
     Source,
     Splitting,
     Titling,
@@ -27,6 +33,13 @@ class Fitting(Settings):
 class Training(Settings):
     model: str = setting(None, "path or catalog name under which to save")
     format: str | None = setting(None, "of the factor tables; delta if new", choices=FORMATS)
+    warm_start: bool = setting(False, "go on from the current version, if there is one")
+    checkpoints: bool = setting(True, "keep checkpoints beside the model, and resume from them")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trying(Settings):
+    held_out: str | None = setting(None, "interactions on which the gate judges the version")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,12 +70,31 @@ class Locating(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Promoting(Locating):
-    version: str = setting(None, "version to make current")
+    version: str = setting(None, "version or run id to make current")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Withdrawing(Locating):
+    version: str | None = setting(
+        None, "act only if this version is current, so that a retry is safe"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forgetting(Locating):
+    users: str = setting(None, "table of the user ids to remove")
+    encoding: str = setting("UTF-8", "of that table, if it is text")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Updating(Locating):
+    input: str = setting(None, "path or catalog name of the new events")
+    views: str | None = setting(None, "further pairs for the users' histories, in that form too")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Loading(Locating):
-    version: str | None = setting(None, "of the model; by default, the current one")
+    version: str | None = setting(None, "of the model, or a run id; by default, the current one")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +133,12 @@ class Recommending(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Questioning(Settings):
+    input: str | None = setting(None, "table of pairs; by default, the users' recommendations")
+    users: str | None = setting(None, "table of the user ids to use")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Comparing(Settings):
     among: str | None = setting(None, "table of the item ids that may be neighbours")
 
@@ -112,15 +150,29 @@ class Demo(Settings):
 
 _FITTING: list[type[Settings]] = [Fitting, *ALGORITHMS.values(), Columns, Source, Events]
 COMMANDS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
-    "train": ("train a model and save it", (Training, *_FITTING)),
+    "train": ("train a model and save it", (Training, *_FITTING, Saving, Trying, Gating, Resuming)),
+    "fold-in": (
+        "take new events in without training",
+        (Updating, FoldingIn, Columns, Source, Events, Saving),
+    ),
+    "explain": (
+        "say which past items gave a score",
+        (Scoring, Questioning, Explaining, Listing, Titling, Columns, Source),
+    ),
     "recommend": ("list each user's best items", (Scoring, Listing, Recommending, Titling)),
     "predict": ("score given pairs", (Scoring, Predicting, Columns, Source)),
     "similar": ("list each item's nearest items", (Scoring, Listing, Comparing, Titling)),
     "split": ("hold some interactions out", (Parting, Splitting, Columns, Source)),
-    "evaluate": ("judge a model on held-out data", (Evaluating, Judging, Columns, Source)),
+    "evaluate": ("judge a model on held-out data", (Evaluating, Judging, Columns, Source, Events)),
     "tune": ("search for the best settings", (Tuning, *_FITTING)),
     "versions": ("list a model's saved versions", (Locating,)),
-    "promote": ("make a saved version current", (Promoting,)),
-    "rollback": ("withdraw the current version, for the one before it", (Locating,)),
+    "publish": (
+        "make a saved version current if it passes the gate",
+        (Promoting, Trying, Gating, Columns, Source, Events),
+    ),
+    "prune": ("remove old versions", (Locating, Retention)),
+    "forget": ("remove users from every version", (Forgetting,)),
+    "promote": ("make a saved version current, gate or no gate", (Promoting,)),
+    "rollback": ("withdraw the current version, for the one before it", (Withdrawing,)),
     "demo": ("train on made-up listeners and show one's recommendations", (Demo,)),
 }

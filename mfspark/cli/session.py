@@ -25,7 +25,7 @@ from mfspark.errors import SettingError, SetupError, require
 OLDEST_JAVA = 17
 SMALL_BYTES = 16 << 20
 _LOCATIONS = ("input", "validation", "views", "model", "output", "train", "test", "users", "items",
-              "among", "exclude", "titles")  # fmt: skip
+              "among", "exclude", "titles", "held_out")  # fmt: skip
 # A job on little data ends before the JVM's optimising compiler has repaid its cost.
 SHORT_JOB = {
     "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"

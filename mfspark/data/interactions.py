@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
@@ -52,7 +52,7 @@ class Interactions:
             sources = (named[kind] for kind in kinds if kind in named)
             return reduce(common_id_type, (type_of(frame, own[side]) for frame, own in sources))
 
-        packed = {side: _packed_type(common_type(side, *KINDS)) for side in SIDES}
+        packed = {side: packed_type(common_type(side, *KINDS)) for side in SIDES}
         frames = {
             kind: _select(frame, own, columns.time_format, packed)
             for kind, (frame, own) in named.items()
@@ -74,6 +74,12 @@ class Interactions:
 
     def with_original_ids(self, table: DataFrame, side: str) -> DataFrame:
         return table.withColumn("id", F.col("id").cast(self.id_types[SIDES.index(side)]))
+
+    def recast(self, ids: dict[str, Column], types: tuple[T.DataType, ...]) -> "Interactions":
+        """With these expressions, of these types, as each side's ids."""
+        packed = {s: ids[s].cast(packed_type(t)) for s, t in zip(SIDES, types, strict=True)}
+        frames = {kind: frame.withColumns(packed) for kind, frame in self.frames.items()}
+        return Interactions(frames, self.names, types)
 
     def check(self, survey: Survey) -> None:
         """Stop on what the first pass over the data found."""
@@ -110,7 +116,7 @@ def _find(frame: DataFrame, columns: Columns, roles: set[str], needed: set[str])
     return names
 
 
-def _packed_type(kind: T.DataType) -> T.DataType:
+def packed_type(kind: T.DataType) -> T.DataType:
     return kind if isinstance(kind, T.IntegralType) else T.StringType()
 
 

@@ -45,12 +45,17 @@ def is_delta(spark: SparkSession, path: str) -> bool:
     return bool(files_at(spark, f"{path}/_delta_log/*.json"))
 
 
-def require_delta(spark: SparkSession) -> None:
+def has_delta(spark: SparkSession) -> bool:
     try:
         spark.read.format("delta").load(_NOWHERE).schema  # noqa: B018  (fails, but tells how)
     except Exception as error:  # its class differs between classic Spark and Connect
-        if re.search("DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION", str(error)):
-            raise SetupError(
-                "This Spark session has no Delta Lake. Start it with Delta's package and its two "
-                "settings, as conf/spark-local.conf does, or use format 'parquet'."
-            ) from None
+        return not re.search("DATA_SOURCE_NOT_FOUND|DELTA_CONFIGURE_SPARK_SESSION", str(error))
+    return True
+
+
+def require_delta(spark: SparkSession) -> None:
+    if not has_delta(spark):
+        raise SetupError(
+            "This Spark session has no Delta Lake. Start it with Delta's package and its two "
+            "settings, as conf/spark-local.conf does, or use format 'parquet'."
+        )

@@ -57,6 +57,14 @@ def common_id_type(first: T.DataType, second: T.DataType) -> T.DataType:
     return T.StringType()
 
 
+def as_id_type(ids: Column, given: T.DataType, wanted: T.DataType) -> Column:
+    """Null where no id of the wanted type could match, as with "007" among integers."""
+    if given == wanted:
+        return ids
+    common, own = common_id_type(wanted, given), ids.try_cast(wanted)
+    return F.when(own.cast(common) == ids.cast(common), own)
+
+
 def typed(frame: DataFrame, names: Mapping[str, str], time_format: str | None) -> dict[str, Column]:
     """Each role's column: ids as they are, values and weights as numbers, times as timestamps.
 

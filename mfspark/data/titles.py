@@ -8,11 +8,11 @@ from mfspark.data.parsing import check_frame, common_id_type, type_of
 from mfspark.errors import InputError
 from mfspark.settings import Titling
 
-_TITLED = {"item_id": "title", "similar_item_id": "similar_title"}
+_TITLED = {"item_id": "title", "similar_item_id": "similar_title", "past_item_id": "past_title"}
 
 
 def with_titles(rows: DataFrame, titles: DataFrame, **columns: str | None) -> DataFrame:
-    """Add `title` beside item_id, and `similar_title` beside similar_item_id. No row is lost.
+    """Add `title` beside item_id, and so too `similar_title` and `past_title`. No row is lost.
 
     Columns of `titles` with unusual names are given as key_col and title_col.
     """

@@ -34,6 +34,12 @@ class Engine(Protocol):
     def tabulate(self, function: TableFunction, schema: pa.Schema, *inputs: Mail) -> Any:
         """The same for a function that yields rows; the table outlives the engine."""
 
+    def rows_of(self, mail: Mail) -> Any:
+        """The messages as a table, of the kind that `tabulate` gives."""
+
+    def mail_of(self, rows: Any) -> Mail:
+        """The reverse, without the total."""
+
     def narrow(self, mail: Mail) -> Mail:
         """Keep the mail's chosen topics and free the rest."""
 
@@ -50,8 +56,11 @@ class Scope:
         self._sent: list[Mail] = []
 
     def run(self, function: BlockFunction, *inputs: Mail) -> Mail:
-        self._sent.append(self.engine.run(function, *inputs))
-        return self._sent[-1]
+        return self.adopt(self.engine.run(function, *inputs))
+
+    def adopt(self, mail: Mail) -> Mail:
+        self._sent.append(mail)
+        return mail
 
     def keep_only(self, *needed: Mail) -> None:
         """And the protected mail."""

@@ -47,7 +47,7 @@ class ClusterEngine:
             self._map(frame, partial(tasks.send, sender, number, self.partitions))
             for number, (frame, sender) in enumerate(sources)
         ]
-        with platform.unmeasured_batches(sent[0].sparkSession):
+        with platform.setting(sent[0].sparkSession, platform.BATCH_BYTES, platform.UNMEASURED):
             return self._hold(functools.reduce(DataFrame.union, sent))
 
     def forward(self, function: Callable[[Message], Iterable[Message]], mail: Mail) -> Mail:
@@ -66,6 +66,12 @@ class ClusterEngine:
         task = partial(tasks.tabulate, function)
         rows = self._map(self._deliver(inputs), task, from_arrow_schema(schema))
         return platform.checkpoint(rows, eager=True).frame
+
+    def rows_of(self, mail: Mail) -> DataFrame:
+        return _chosen(mail)
+
+    def mail_of(self, rows: DataFrame) -> Mail:
+        return self._hold(self._by_block(rows))
 
     def narrow(self, mail: Mail) -> Mail:
         self._held.append(platform.checkpoint(_chosen(mail), eager=True))

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from mfspark.blocks.messages import REPORT, BlockFunction, Inbox, Message, summed
+from mfspark.engines import wire
 from mfspark.engines.base import Mail, TableFunction
 
 
@@ -31,6 +34,14 @@ class MemoryEngine:
     def tabulate(self, function: TableFunction, schema: pa.Schema, *inputs: Mail) -> pa.Table:
         results = self._map(function, inputs).values()
         return pa.Table.from_batches([batch for batches in results for batch in batches], schema)
+
+    def rows_of(self, mail: Mail) -> pa.Table:
+        by_sender = groupby(sorted(_chosen(mail), key=attrgetter("sender")), attrgetter("sender"))
+        batches = (batch for sender, own in by_sender for batch in wire.encode(own, sender, 1))
+        return pa.Table.from_batches(batches, wire.SCHEMA)
+
+    def mail_of(self, rows: pa.Table) -> Mail:
+        return self.post(wire.decode(rows.to_batches()))
 
     def narrow(self, mail: Mail) -> Mail:
         kept = Mail(_chosen(mail), mail.total)

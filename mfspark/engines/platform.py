@@ -10,6 +10,7 @@ from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
 UPLOAD_BYTES = 4 << 20
 BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
@@ -66,34 +67,43 @@ def tuned(spark: SparkSession) -> Iterator[None]:
     with _tuning_lock:
         state = _tuned.setdefault(id(spark), _Tuned())
         state.users += 1
-        for key, value in TUNING.items() if state.users == 1 else ():
-            with contextlib.suppress(PySparkException):
-                before = spark.conf.get(key, None)
-                spark.conf.set(key, value)
-                state.before[key] = before
+        if state.users == 1:
+            state.before = _changed(spark, TUNING)
     try:
         yield
     finally:
         with _tuning_lock:
             state.users -= 1
             if not state.users:
-                for key, before in _tuned.pop(id(spark)).before.items():
-                    if before is None:
-                        spark.conf.unset(key)
-                    else:
-                        spark.conf.set(key, before)
+                _restore(spark, _tuned.pop(id(spark)).before)
 
 
 @contextlib.contextmanager
-def unmeasured_batches(spark: SparkSession) -> Iterator[None]:
-    """Within `tuned`, for a step that reads many narrow rows."""
-    with contextlib.suppress(PySparkException):
-        spark.conf.set(BATCH_BYTES, UNMEASURED)
+def setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+    """A speed-up for one step, where the platform allows it."""
+    before = _changed(spark, {key: value})
     try:
         yield
     finally:
+        _restore(spark, before)
+
+
+def _changed(spark: SparkSession, settings: dict[str, str]) -> dict[str, str | None]:
+    before = {}
+    for key, value in settings.items():
         with contextlib.suppress(PySparkException):
-            spark.conf.set(BATCH_BYTES, TUNING[BATCH_BYTES])
+            own = spark.conf.get(key, None)
+            spark.conf.set(key, value)
+            before[key] = own
+    return before
+
+
+def _restore(spark: SparkSession, before: dict[str, str | None]) -> None:
+    for key, value in before.items():
+        if value is None:
+            spark.conf.unset(key)
+        else:
+            spark.conf.set(key, value)
 
 
 @dataclass(frozen=True)
@@ -122,6 +132,8 @@ def checkpoint(frame: DataFrame, eager: bool) -> Checkpoint:
 
 def upload(spark: SparkSession, table: pa.Table) -> DataFrame:
     """A DataFrame of the table's rows, held by the driver's JVM. Each batch becomes a task."""
+    if not len(table):
+        return spark.createDataFrame([], from_arrow_schema(table.schema))
     rows = max(1, len(table) * UPLOAD_BYTES // table.nbytes)
     batches = [table.slice(first, rows).combine_chunks() for first in range(0, len(table), rows)]
     return spark.createDataFrame(pa.concat_tables(batches)).coalesce(core_count(spark))

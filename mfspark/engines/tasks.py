@@ -14,7 +14,7 @@ from mfspark.engines import wire
 from mfspark.engines.base import TableFunction
 
 Batches = Iterable[pa.RecordBatch]
-SOURCES = 3  # DataFrames that one step may read
+SOURCES = 4  # DataFrames that one step may read
 
 
 def exchange(function: BlockFunction, partitions: int, batches: Batches) -> Batches:

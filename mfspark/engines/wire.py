@@ -1,13 +1,16 @@
 """Messages as Arrow rows, in pieces small enough for the JVM to handle without strain.
 
-Bodies are pickled, large arrays out of band. The bytes stay within one run's shuffle and
-checkpoints, like Spark's own pickled closures; stored models hold no pickles.
+Bodies are pickled, large arrays out of band. Checkpoints store these rows, so reading them builds
+nothing but arrays and the plain classes of the maths.
 """
 
 import functools
+import io
 import pickle
+import re
 import struct
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +26,22 @@ PIECES_IN_BATCH = 8
 # to, sender, serial number, bytes in the message, buffer, bytes in the buffer, offset
 _LABEL = struct.Struct("<iiiqiqq")
 SENDER = "substring(label, 5, 4)"  # the same for all pieces of a message
+_OURS = re.compile(r"mfspark\.(blocks\.\w+|training\.\w+|engines\.base|settings|tables)")
+_ARRAYS = re.compile(
+    r"numpy (dtype|ndarray)|numpy\._?core\.(numeric _frombuffer|multiarray (_reconstruct|scalar))"
+    r"|pyarrow\.lib (_restore_array|type_for_alias|py_buffer)"
+)
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if _ARRAYS.fullmatch(f"{module} {name}"):
+            return super().find_class(module, name)
+        if _OURS.fullmatch(module) and name.isidentifier():
+            found = super().find_class(module, name)
+            if isinstance(found, type) and found.__module__ == module:
+                return found
+        raise pickle.UnpicklingError(f"a message may not hold {module}.{name}")
 
 
 def encode(messages: Iterable[Message], sender: int, partitions: int) -> Iterator[pa.RecordBatch]:
@@ -63,7 +82,9 @@ def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[Message]:
             if not missing[key]:
                 del buffers[key], missing[key]
                 head, *arrays = (parts.pop(number).data for number in sorted(parts))
-                yield Message(to, topic, pickle.loads(head, buffers=arrays), sender)
+                yield Message(
+                    to, topic, _Unpickler(io.BytesIO(head), buffers=arrays).load(), sender
+                )
     if missing:
         raise LookupError(f"messages arrived in part: {list(missing)[:3]}")
 

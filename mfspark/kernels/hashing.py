@@ -38,6 +38,18 @@ def hash_texts(offsets: NDArray, text: NDArray) -> NDArray:
 
 
 @kernel
+def sum_of_hashes(
+    users: NDArray, user: NDArray, items: NDArray, item: NDArray, values: NDArray, times: NDArray
+) -> np.uint64:
+    """Of each rating's two ids, its value and, unless `times` is empty, its time."""
+    total = np.uint64(0)
+    for entry, value in enumerate(values):
+        state = _mix(_mix(users[user[entry]] ^ value) + items[item[entry]])
+        total += _mix(state ^ times[entry]) if len(times) else state
+    return total
+
+
+@kernel
 def fill_uniform(hashes: NDArray, seed: int, lanes: int, matrix: NDArray) -> None:
     """Fill each row's first lanes from [-1, 1), as a function of its hash and the seed alone."""
     salt = _mix(np.uint64(seed))

@@ -13,7 +13,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from mfspark.data.parsing import common_id_type, type_of
+from mfspark.data.parsing import as_id_type, common_id_type, type_of
 from mfspark.engines import platform, tasks
 from mfspark.engines.planning import IDLE_WORKER_BYTES, MB
 from mfspark.engines.wire import partition_keys
@@ -69,7 +69,9 @@ def top_k(
     if queries.judged and queries.chosen is not None:
         relevant = F.col("relevant")
         if type_of(queries.chosen, "relevant").elementType != offered.id_type:  # type: ignore[attr-defined]
-            relevant = F.transform(relevant, lambda item: offered.own(item, T.StringType()))
+            relevant = F.transform(
+                relevant, lambda item: as_id_type(item, T.StringType(), offered.id_type)
+            )
         truth = queries.chosen.select(F.col("id").alias("query"), relevant.alias("relevant"))
         parts.append((RELEVANT, truth, row_of_cells))
     rows = functools.reduce(
@@ -145,11 +147,8 @@ class _Chosen:
 
     def recast(self, pairs: DataFrame) -> Column:
         """This side's ids in `pairs`, in its own type; null where none of them could match."""
-        return self.own(F.col(self.role), type_of(pairs, self.role)).alias(self.role)
-
-    def own(self, given: Column, kind: T.DataType) -> Column:
-        common, own = common_id_type(self.id_type, kind), given.try_cast(self.id_type)
-        return F.when(own.cast(common) == given.cast(common), own)
+        own = as_id_type(F.col(self.role), type_of(pairs, self.role), self.id_type)
+        return own.alias(self.role)
 
     def bytes(self, rank: int) -> float:
         return self.count * (12 * rank + ROW_BYTES) + self.history_entries * HISTORY_BYTES

@@ -1,14 +1,18 @@
-"""The tables of one model location. Each only ever gains rows, in a partition of their own."""
+"""The tables of one model location. Rows come and go by whole versions, each a partition."""
 
 import re
+import secrets
 import time
 import uuid
 from abc import ABC, abstractmethod
+from datetime import UTC, datetime
+from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from mfspark.data.locations import files_at, is_catalog_name, is_delta
+from mfspark.data.locations import files_at, has_delta, is_catalog_name, is_delta
+from mfspark.engines import platform
 from mfspark.errors import StoreError
 
 LOG, USERS, ITEMS, HISTORY = TABLES = "versions", "user_factors", "item_factors", "history"
@@ -16,6 +20,20 @@ CREATION_ATTEMPTS = 4
 _CREATION_RACE = re.compile(
     "DELTA_(PROTOCOL|METADATA)_CHANGED|ALREADY_EXISTS|DELTA_CREATE_TABLE_WITH_NON_EMPTY"
 )
+_LISTING_TASKS = "spark.sql.sources.parallelPartitionDiscovery.parallelism"
+_STAMP = "%Y%m%dT%H%M%S"
+_VERSION = re.compile(r"\d{8}T\d{6}(\d{6})?Z-[\w-]+")
+
+
+def new_version() -> str:
+    """Names sort by time."""
+    return f"{datetime.now(UTC):{_STAMP}%f}Z-{secrets.token_hex(4)}"
+
+
+def time_of(version: str) -> float:
+    """When the rows under this name began to be written."""
+    stamp = re.findall(r"\d{8}T\d{6}", version)[-1]
+    return datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC).timestamp()
 
 
 class Layout(ABC):
@@ -39,6 +57,46 @@ class Layout(ABC):
 
     @abstractmethod
     def _write(self, table: str, format: str, version: str | None, rows: DataFrame) -> None: ...
+
+    @abstractmethod
+    def _in_sql(self, table: str) -> str | None:
+        """How SQL names a catalog table or a Delta table, if it exists."""
+
+    @abstractmethod
+    def _remove_parquet(self, table: str, version: str) -> None: ...
+
+    def _held(self, table: str, format: str) -> set[str]:
+        if self._in_sql(table) is None:
+            return set()
+        return {row[0] for row in self.read(table, format).select("version").distinct().collect()}
+
+    def plainest_format(self, table: str) -> str:
+        """For a table that only mfspark reads."""
+        return "parquet"
+
+    def remembers_files(self, format: str) -> bool:
+        """Whether a DataFrame fails once the files that it began with are gone."""
+        return False
+
+    def versions(self, table: str, format: str) -> list[str]:
+        """Those with rows in the table, oldest first. Other names are not ours to touch."""
+        return sorted(name for name in self._held(table, format) if _VERSION.fullmatch(name or ""))
+
+    def remove(self, table: str, format: str, versions: list[str]) -> None:
+        """Takes names that `versions` gave."""
+        if format == "parquet":
+            for version in versions:
+                self._remove_parquet(table, version)
+        elif versions:
+            listed = ", ".join(f"'{version}'" for version in versions)
+            self.spark.sql(f"DELETE FROM {self._in_sql(table)} WHERE version IN ({listed})")
+
+    def vacuum(self, table: str, format: str) -> None:
+        """Delta keeps the files of deleted rows for its retention period, a week by default."""
+        if format == "delta" and (name := self._in_sql(table)):
+            # By default it lists the few folders in 10,000 tasks.
+            with platform.setting(self.spark, _LISTING_TASKS, str(platform.core_count(self.spark))):
+                self.spark.sql(f"VACUUM {name}")
 
     def append(self, table: str, format: str, version: str | None, rows: DataFrame) -> None:
         """The log's rows name their own versions."""
@@ -71,9 +129,29 @@ class AtPath(Layout):
     def strangers(self) -> list[str]:
         if is_delta(self.spark, self.location):
             return ["a Delta table"]
-        # A first save that died may have left a data file of the log without its commit.
-        files = files_at(self.spark, self.location)
-        return [name for name in files if not re.search(rf"/{LOG}/part-[^/]*\.parquet$", name)]
+        # A first save that died may have left checkpoints, or a file of the log without its commit.
+        ours = rf"/({LOG}|checkpoints(_done)?/version=[^/]*)/part-[^/]*\.parquet$"
+        return [name for name in files_at(self.spark, self.location) if not re.search(ours, name)]
+
+    def remembers_files(self, format: str) -> bool:
+        return format == "parquet"
+
+    def _in_sql(self, table: str) -> str | None:
+        for url in files_at(self.spark, f"{self._path(table)}/_delta_log/*.json")[:1]:
+            return f"delta.`{unquote(url.rpartition('/_delta_log/')[0]).replace('`', '``')}`"
+        return None
+
+    def _held(self, table: str, format: str) -> set[str]:
+        if format == "delta":
+            return super()._held(table, format)
+        files = files_at(self.spark, f"{self._path(table)}/version=*")
+        return {unquote(name).split("/")[-2].removeprefix("version=") for name in files}
+
+    def _remove_parquet(self, table: str, version: str) -> None:
+        """Spark deletes only by overwriting, and with partitions no rows make no file."""
+        nothing = self.spark.range(0).selectExpr("id", "id AS part").write.partitionBy("part")
+        writer = nothing.mode("overwrite").option("partitionOverwriteMode", "static")
+        writer.parquet(f"{self._path(table)}/version={version}")
 
     def read(self, table: str, format: str, version: str | None = None) -> DataFrame:
         if format == "parquet" and version is not None:
@@ -96,8 +174,18 @@ class InCatalog(Layout):
     """catalog.schema.films stands for the tables catalog.schema.films_user_factors and so on."""
 
     def _name(self, table: str) -> str:
-        quote = "`" if self.location.endswith("`") else ""
-        return f"{self.location.removesuffix('`')}_{table}{quote}"
+        return suffixed(self.location, table)
+
+    def _in_sql(self, table: str) -> str | None:
+        return self._name(table) if self.spark.catalog.tableExists(self._name(table)) else None
+
+    def plainest_format(self, table: str) -> str:
+        if name := self._in_sql(table):
+            return table_format(self.spark, name)
+        return "delta" if has_delta(self.spark) else "parquet"  # Unity Catalog manages no Parquet
+
+    def _remove_parquet(self, table: str, version: str) -> None:
+        self.spark.sql(f"ALTER TABLE {self._name(table)} DROP PARTITION (version = '{version}')")
 
     def format(self) -> str | None:
         require_schema(self.spark, self.location)
@@ -132,10 +220,17 @@ class InCatalog(Layout):
             return rows
         held = self.spark.table(name)
         if new := [field for field in rows.schema if field.name not in held.columns]:
-            listed = ", ".join(f"{field.name} {field.dataType.simpleString()}" for field in new)
+            listed = ", ".join(f"`{field.name}` {field.dataType.simpleString()}" for field in new)
             self.spark.sql(f"ALTER TABLE {name} ADD COLUMNS ({listed})")
         lacking = (field for field in held.schema if field.name not in rows.columns)
         return rows.select("*", *(F.lit(None).cast(f.dataType).alias(f.name) for f in lacking))
+
+
+def suffixed(location: str, suffix: str) -> str:
+    """The name of a table or a folder beside this one."""
+    if is_catalog_name(location) and location.endswith("`"):
+        return f"{location[:-1]}_{suffix}`"
+    return f"{location.rstrip('/')}_{suffix}"
 
 
 def require_schema(spark: SparkSession, name: str) -> None:

@@ -1,176 +1,195 @@
-"""Immutable model versions, made current by one last entry in a log. See docs/storage.md."""
+"""Reading and writing a location's log and its immutable versions. See docs/storage.md."""
 
+import contextlib
 import json
-import secrets
+import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
-from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from mfspark.data.locations import as_text, require_delta
-from mfspark.data.parsing import type_of
-from mfspark.errors import SettingError, StoreError
+from mfspark.errors import MfsparkError, SettingError, StoreError
 from mfspark.settings import FORMATS
-from mfspark.store.layouts import HISTORY, ITEMS, LOG, USERS, Layout
-from mfspark.tables import HISTORY_COLUMNS, Info, Tables
+from mfspark.store.layouts import HISTORY, ITEMS, LOG, USERS, Layout, new_version
+from mfspark.store.ledger import CREATED, FORMAT_VERSION, Entry, Ledger, Version, stem
+from mfspark.store.shelves import CHECKPOINTS, Shelf
+from mfspark.tables import Tables
 
-FORMAT_VERSION = 2
-CREATED, PUBLISHED, WITHDRAWN = "created", "published", "withdrawn"
-_LOG_COLUMNS = {"sequence", "event", "time", "format_version", "info", "version"}
+_LOG_TYPES = {"sequence": "long", "event": "string", "time": "timestamp", "format_version": "int",
+              "info": "string", "version": "string"}  # fmt: skip
 
 
 class ModelStore:
     def __init__(self, spark: SparkSession, location: Any) -> None:
-        self._spark, self._location = spark, as_text(location)
-        self._layout = Layout.of(spark, self._location)
+        self.spark, self.location = spark, as_text(location)
+        self.layout = Layout.of(spark, self.location)
+        self.checkpoints = Shelf(self.layout, CHECKPOINTS)
 
-    def check_writable(self, format: str | None, id_types: list[str]) -> tuple[str, list[Row]]:
-        """Refuse what `save` would refuse, before the time for training is spent.
-
-        Returns the format to write, and the log so far.
-        """
-        if format not in (*FORMATS, None):
-            raise SettingError(f"format cannot be {format!r}. Set it to 'delta' or 'parquet'.")
-        held = self._layout.format()
-        if held is None and (strangers := self._layout.strangers()):
-            held = self._layout.format()  # another first save may have begun meanwhile
-            if held is None:
-                raise self._foreign(strangers[0])
-        if held and format and held != format:
-            raise StoreError(
-                f"{self._location} holds {held} tables, not {format}. "
-                "Keep that format, or choose another location."
-            )
-        format = held or format or "delta"
-        if format == "delta":
-            require_delta(self._spark)
-        log = self._log(format) if held else []
-        for entry in log:
-            self._check_format_version(entry)
-            if entry.event == CREATED and (kept := json.loads(entry.info)["id_types"]) != id_types:
-                raise StoreError(
-                    f"{self._location} holds user and item ids of types {kept}, not {id_types}. "
-                    "Cast the ids, or choose another location."
-                )
-        return format, log
-
-    def save(self, tables: Tables, format: str | None) -> str:
-        frames = {USERS: tables.user_factors, ITEMS: tables.item_factors}
-        id_types = [type_of(frame, "id").simpleString() for frame in frames.values()]
-        if tables.history is not None:
-            frames[HISTORY] = tables.history
-        format, log = self.check_writable(format, id_types)
-        version = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
-        if not log:  # marks the location as ours, so that a save that dies can be run again
-            self._record(format, 0, (CREATED, version, json.dumps({"id_types": id_types})))
-        with ThreadPoolExecutor() as pool:  # one table's commit overlaps another's files
-            list(pool.map(lambda t: self._layout.append(t, format, version, frames[t]), frames))
-        sequence = 1 + max(entry.sequence for entry in self._log(format))
-        self._record(format, sequence, (PUBLISHED, version, tables.info.to_json()))
-        return version
-
-    def publish_again(self, saved: Row, sequence: int, withdrawn: str | None) -> None:
-        """In the format that it was saved in, so that the release that saved it still opens it."""
-        events = [(WITHDRAWN, withdrawn, "{}")] if withdrawn else []
-        events.append((PUBLISHED, saved.version, saved.info))
-        self._record(self.format(), sequence, *events, format_version=saved.format_version)
-
-    def entries(self) -> list[Row]:
-        """The log, if this release can read all of it."""
-        if (format := self.format()) == "delta":
-            require_delta(self._spark)
-        log = self._log(format)
-        for entry in log:
-            self._check_format_version(entry)
-        return log
-
+    @cached_property
     def format(self) -> str:
-        held = self._layout.format()
-        if held is None:
-            raise StoreError(f"There is no model at {self._location}. Check it, or train first.")
+        if (held := self.layout.format()) is None:
+            raise StoreError(f"There is no model at {self.location}. Check it, or train first.")
+        if held == "delta":
+            require_delta(self.spark)
         return held
 
-    def load(self, version: str | None) -> tuple[Tables, str]:
-        format = self.format()
-        if format == "delta":
-            require_delta(self._spark)
-        published = [entry for entry in self._log(format) if entry.event == PUBLISHED]
-        matching = [entry for entry in published if version in (None, entry.version)]
-        if not published:
-            raise StoreError(f"No save to {self._location} has finished. Train and save again.")
-        if not matching:
+    def held_format(self) -> str | None:
+        """None for an unused location. One that holds something else is refused."""
+        held = self.layout.format()
+        if held is None and (strangers := self.layout.strangers()):
+            held = self.layout.format()  # another first save may have begun meanwhile
+            if held is None:
+                raise self._foreign(strangers[0])
+        return held
+
+    def check_writable(self, format: str | None, id_types: list[str]) -> Ledger:
+        """Refuse what a save would refuse, and settle the format."""
+        if format not in (*FORMATS, None):
+            raise SettingError(f"format cannot be {format!r}. Set it to 'delta' or 'parquet'.")
+        held = self.held_format()
+        if held and format and held != format:
             raise StoreError(
-                f"{self._location} has no version {version!r}. "
-                f"Its latest are {sorted({entry.version for entry in published})[-5:]}."
+                f"{self.location} holds {held} tables, not {format}. "
+                "Keep that format, or choose another location."
             )
-        entry = matching[-1]
-        self._check_format_version(entry)
-        info = Info.from_json(entry.info)
-        # Other versions at the location may have added columns.
-        users, items = (
-            self._read(table, format, entry.version, info.columns(users=table == USERS))
-            for table in (USERS, ITEMS)
-        )
-        kept = info.settings["keep_history"]
-        history = self._read(HISTORY, format, entry.version, HISTORY_COLUMNS) if kept else None
-        return Tables(users, items, history, info), entry.version
+        self.format = held or format or "delta"
+        if self.format == "delta":
+            require_delta(self.spark)
+        ledger = self.ledger() if held else Ledger([])
+        for entry in ledger.entries:
+            if entry.event == CREATED and (kept := json.loads(entry.info)["id_types"]) != id_types:
+                raise StoreError(
+                    f"{self.location} holds user and item ids of types {kept}, not {id_types}. "
+                    "Cast the ids, or choose another location."
+                )
+        return ledger
 
-    def _read(self, table: str, format: str, version: str, columns: list[str]) -> DataFrame:
-        try:
-            rows = self._layout.read(table, format, version).select(*columns)
-            rows.schema  # noqa: B018  (Connect looks for the table only now)
-        except AnalysisException:
-            raise StoreError(
-                f"The table {table} of version {version} is missing from {self._location}. "
-                "Load another version, or train again."
-            ) from None
-        return rows
+    def claim(self, format: str | None, id_types: list[str]) -> Ledger:
+        """Mark a new location as ours, so that a save that dies can be run again."""
+        if not (ledger := self.check_writable(format, id_types)).entries:
+            types = json.dumps({"id_types": id_types})
+            self.record(Entry(0, new_version(), time.time(), CREATED, info=types))
+        return ledger
 
-    def _log(self, format: str) -> list[Row]:
-        """Oldest first. Saves that finish at once share a sequence; their names break the tie."""
-        log = self._layout.read(LOG, format) if format in FORMATS else None
-        if log is None or not set(log.columns) >= _LOG_COLUMNS:
+    def ledger(self, every_format: bool = False) -> Ledger:
+        """Unless `every_format`, only if this release understands all of it."""
+        if self.format not in FORMATS:
             raise self._foreign(f"another kind of {LOG} table")
-        return sorted(log.collect(), key=lambda entry: (entry.sequence, entry.version))
+        with self._naming_damage(f"The table {LOG}", "Restore it from a backup"):
+            log = self.layout.read(LOG, self.format)
+            if not set(log.columns) >= _LOG_TYPES.keys():
+                raise self._foreign(f"another kind of {LOG} table")
+            rows = log.withColumn("time", F.col("time").cast("double")).select(*Entry._fields)
+            ledger = Ledger(Entry(*row) for row in rows.collect())
+        for entry in () if every_format else ledger.entries:
+            self._check_format_version(entry)
+        return ledger
 
-    def _record(
-        self,
-        format: str,
-        sequence: int,
-        *events: tuple[str, str, str],
-        format_version: int = FORMAT_VERSION,
-    ) -> None:
-        """Each is an event, a version and its info. They are one file, so all appear at once."""
-        names = "event", "version", "info"
+    def record(self, *entries: Entry) -> None:
+        """They are one file, so all appear at once."""
         rows = (
-            F.struct(*(F.lit(v).alias(n) for v, n in zip(e, names, strict=True))) for e in events
+            F.struct(*(F.lit(getattr(e, n)).cast(t).alias(n) for n, t in _LOG_TYPES.items()))
+            for e in entries
         )
-        entries = (
-            self._spark.range(0, 1, 1, 1)
-            .select(F.inline(F.array(*rows)))
-            .select(
-                F.lit(sequence).cast("long").alias("sequence"),
-                "event",
-                F.current_timestamp().alias("time"),
-                F.lit(format_version).alias("format_version"),
-                "info",
-                "version",
-            )
-        )
-        self._layout.append(LOG, format, None, entries)
+        table = self.spark.range(0, 1, 1, 1).select(F.inline(F.array(*rows)))
+        self.layout.append(LOG, self.format, None, table)
 
-    def _check_format_version(self, entry: Row) -> None:
+    def write(self, tables: Tables, version: str) -> None:
+        frames = frames_of(tables)
+        with ThreadPoolExecutor() as pool:  # one table's commit overlaps another's files
+            list(pool.map(lambda t: self.layout.append(t, self.format, version, frames[t]), frames))
+
+    def find(self, ledger: Ledger, name: str | None) -> Version:
+        """By default, the current version."""
+        if found := ledger.current if name is None else ledger.find(name):
+            self._check_format_version(found.entry)
+            return found
+        if not ledger.versions:
+            raise StoreError(f"No save to {self.location} has finished. Train and save again.")
+        problem = "no current version yet" if name is None else f"no version {name!r}"
+        if name and stem(name) in ledger.removed:
+            problem += " any more: it was pruned"
+        raise StoreError(
+            f"{self.location} has {problem}. Its latest are {[*ledger.versions][-5:]}."
+        )
+
+    def open(self, version: Version, counted: bool = True) -> Tables:
+        """The version's tables. If `counted`, each is first checked to have all its rows."""
+        info, name = version.info, version.name
+        # Other versions at the location may have added columns.
+        wanted = {table: info.contents.factors(users=table == USERS) for table in (USERS, ITEMS)}
+        wanted |= {HISTORY: info.contents.history} if info.settings["keep_history"] else {}
+
+        def read(table: str) -> DataFrame:
+            subject, remedy = (
+                f"The table {table} of version {name}",
+                "Use another version, or train",
+            )
+            with self._naming_damage(subject, remedy):
+                rows = self.layout.read(table, self.format, name).select(*wanted[table])
+                expected = info.counts.items if table == ITEMS else info.counts.users
+                # Counting ids opens every file; Delta would count rows from its own log.
+                found = rows.agg(F.count("id")).collect()[0][0] if counted else expected
+            if found != expected:
+                raise StoreError(
+                    f"{subject} at {self.location} has {'lost' if found < expected else 'gained'} "
+                    f"rows: it has {found:,}, not {expected:,}. {remedy}."
+                )
+            return self._guarded(rows, name) if table == ITEMS else rows
+
+        with ThreadPoolExecutor() as pool:
+            users, items, *history = pool.map(read, wanted)
+        return Tables(users, items, next(iter(history), None), info)
+
+    def remove(self, names: Sequence[str]) -> None:
+        """Items go first, since a reader notices their absence."""
+        for table in ITEMS, HISTORY, USERS:
+            held = self.layout.versions(table, self.format)
+            self.layout.remove(table, self.format, [name for name in names if name in held])
+
+    def _guarded(self, items: DataFrame, version: str) -> DataFrame:
+        """Spark looks for files in each query, so a removed version would merely be empty."""
+        if self.layout.remembers_files(self.format):
+            return items
+        gone, message = F.col("rows") == 0, f"Version {version} was removed. Load the model again."
+        errors = (
+            F.when(gone, F.raise_error(F.lit(message)).cast(field.dataType)).alias(field.name)
+            for field in items.schema
+        )
+        return items.union(items.agg(F.count("*").alias("rows")).where(gone).select(*errors))
+
+    @contextlib.contextmanager
+    def _naming_damage(self, subject: str, remedy: str) -> Iterator[None]:
+        try:
+            yield
+        except MfsparkError:
+            raise
+        except Exception as error:  # its class differs between classic Spark and Connect
+            lines = str(error).splitlines() or [type(error).__name__]
+            cause = next((line for line in lines if "] " in line), lines[0])[:400]
+            raise StoreError(
+                f"{subject} at {self.location} is missing, damaged or out of reach. {remedy}. "
+                f"Spark says: {cause}"
+            ) from error
+
+    def _check_format_version(self, entry: Entry) -> None:
         if entry.format_version > FORMAT_VERSION:
             raise StoreError(
-                f"Version {entry.version} at {self._location} is in format {entry.format_version}, "
+                f"Version {entry.version} at {self.location} is in format {entry.format_version}, "
                 f"and this mfspark reads up to format {FORMAT_VERSION}. Upgrade mfspark."
             )
 
     def _foreign(self, example: str) -> StoreError:
         return StoreError(
-            f"{self._location} holds something that is not an mfspark model ({example}). "
+            f"{self.location} holds something that is not an mfspark model ({example}). "
             "It was left as it is; choose an empty or a new location."
         )
+
+
+def frames_of(tables: Tables) -> dict[str, DataFrame]:
+    frames = {USERS: tables.user_factors, ITEMS: tables.item_factors}
+    return frames | ({} if tables.history is None else {HISTORY: tables.history})

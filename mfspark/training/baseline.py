@@ -24,7 +24,9 @@ def damped_means(objective: Objective, tallies: NDArray, explained: NDArray | fl
 def user_means(
     objective: Objective, tallies: NDArray, whole: Ratings, places: Iterable[Places]
 ) -> NDArray:
-    items = damped_means(objective, np.concatenate([place.tallies for place in places]))
+    items = np.concatenate(
+        [damped_means(objective, p.tallies) if p.baselines is None else p.baselines for p in places]
+    )
     explained = np.empty(len(whole))
     for rows, batch in whole.batches():
         weighted = batch.values.decoded()[1] * take(items, batch.columns)

@@ -6,12 +6,23 @@ from typing import Any, Protocol
 
 from mfspark.blocks.census import Census
 from mfspark.blocks.chunks import CHUNK
-from mfspark.blocks.cutting import MEMBERS, RATINGS, ROWS, TILE, Layout, cut_items, cut_users
+from mfspark.blocks.cutting import (
+    ITEMS,
+    MEMBERS,
+    RATINGS,
+    ROWS,
+    SIDES,
+    TILE,
+    Layout,
+    cut_items,
+    cut_users,
+)
+from mfspark.blocks.known import Overview, match
 from mfspark.blocks.stamps import DAYS_IN_1970
 from mfspark.engines.base import Engine, Mail
 from mfspark.errors import InputError
 from mfspark.settings import ALSSettings
-from mfspark.tables import Iteration
+from mfspark.tables import Iteration, Priors
 from mfspark.training.objective import Objective
 
 
@@ -55,13 +66,32 @@ class Cut:
         )
 
 
-def cut(engine: Engine, chunks: Mail, layout: Layout, settings: ALSSettings) -> Cut:
-    """Takes `chunks` over."""
-    function = partial(cut_users, layout, str(settings.duplicates), settings.temporal)
+def cut(
+    engine: Engine, chunks: Mail, layout: Layout, settings: ALSSettings, adding: bool = False
+) -> Cut:
+    """Takes `chunks` over. `adding` merges fresh ratings with stored ones as duplicates."""
+    function = partial(cut_users, layout, str(settings.duplicates), adding, settings.temporal)
     users = engine.run(function, chunks.only(CHUNK))
     engine.release(chunks)
     items = engine.run(cut_items, users.only(TILE))
     return Cut(engine.narrow(users.only(ROWS, RATINGS, MEMBERS)), items, layout)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A saved model, as far as the blocks have its rows."""
+
+    known: list[Mail]  # for each side
+    items: Overview
+    priors: Priors | None
+
+    @staticmethod
+    def matched(engine: Engine, blocks: Cut, offers: list[Mail], priors: Priors | None) -> "Stored":
+        """Takes `offers` over."""
+        known = [engine.run(match, blocks[side].only(MEMBERS), offers[side]) for side in SIDES]
+        for mail in offers:
+            engine.release(mail)
+        return Stored(known, offers[ITEMS].total, priors)
 
 
 @dataclass(frozen=True)
@@ -76,6 +106,7 @@ class State:
 class Trainer(Protocol):
     objective: Objective
     rounds: int
+    learned: Any  # all that it carries from round to round, outside the state
 
     def start(self) -> State: ...
 
@@ -83,3 +114,5 @@ class Trainer(Protocol):
 
     def finish(self, state: State) -> State:
         """Make a state ready for export."""
+
+    def priors(self, state: State) -> Priors: ...

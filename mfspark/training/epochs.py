@@ -12,8 +12,9 @@ from mfspark.engines.base import Mail, Scope
 from mfspark.errors import TrainingError
 from mfspark.kernels.simd import padded
 from mfspark.settings import SGDSettings
-from mfspark.tables import Iteration
-from mfspark.training.cut import Cut, State
+from mfspark.tables import Iteration, Priors
+from mfspark.training.cut import Cut, State, Stored
+from mfspark.training.regularisation import Guide, priors_of
 from mfspark.training.strata import (
     PARCELS,
     Shift,
@@ -30,25 +31,29 @@ USUAL_NOISE = 0.7  # below this training RMSE, that penalty falls with its squar
 START_NORM = 0.15
 LIMIT = 6.0  # on a step's weight and on its weighted error, so that outliers cannot throw it
 DIVERGED = 3.0  # times the error of the start
-STRATA = "strata"
+STRATA, SHIFT = "strata", "shift"
 
 
 class Epochs:
     """A round is an epoch or, on Funk's schedule, all the epochs of one factor."""
 
-    def __init__(self, scope: Scope, blocks: Cut, settings: SGDSettings) -> None:
+    def __init__(
+        self, scope: Scope, blocks: Cut, settings: SGDSettings, warm: Stored | None
+    ) -> None:
         self.objective = blocks.objective(settings.model)
-        self._scope, self._blocks, self._settings = scope, blocks, settings
+        self._scope, self._blocks, self._settings, self._warm = scope, blocks, settings, warm
         self._funk, self._count = settings.schedule == "funk", blocks.layout.blocks
         self.rounds = settings.rank if self._funk else settings.passes
-        self._deviation = self._rmse = math.sqrt(self.objective.spread)
+        self._deviation = math.sqrt(self.objective.spread)
+        self.learned = self._deviation  # the last training RMSE
 
     def start(self) -> State:
         blocks, norm = self._blocks, START_NORM * math.sqrt(self._deviation)
         start = Start(self.objective, self._count, norm, self._settings.start)
         inputs = blocks.users.only(ROWS, MEMBERS, RATINGS), blocks.items.only(PLACES)
-        users = self._scope.run(start.users, *inputs)
-        items = self._scope.run(start.items, blocks.items.only(ROWS, MEMBERS))
+        known = [[self._warm.known[side]] if self._warm else [] for side in SIDES]
+        users = self._scope.run(start.users, *inputs, *known[USERS])
+        items = self._scope.run(start.items, blocks.items.only(ROWS, MEMBERS), *known[ITEMS])
         return State(0, {STRATA: users, PARCELS[USERS]: users, PARCELS[ITEMS]: items})
 
     def advance(self, state: State) -> tuple[State, Iteration]:
@@ -61,17 +66,26 @@ class Epochs:
                 sent = self._scope.run(replace(shift, number=turn), *parcels, ratings)
                 parcels, totals = [sent], totals + sent.total
                 self._scope.keep_only(strata, sent)
-            self._rmse = self._checked_rmse(*totals)
-        state = State(number, {STRATA: strata, **dict.fromkeys(PARCELS, sent)})
+            self.learned = self._checked_rmse(*totals)
+        state = State(number, {STRATA: strata, **dict.fromkeys(PARCELS, sent)}, {SHIFT: shift})
         held_out = None
         if self._blocks.user_census.held_out:
             state = self._unwrapped(state, measure=True)
             squares, weight = state.mail[USERS].total
             held_out = math.sqrt(squares / weight) if weight else None
-        return state, Iteration(number, float(totals.sum()), self._rmse, held_out)
+        return state, Iteration(number, float(totals.sum()), self.learned, held_out)
 
     def finish(self, state: State) -> State:
         return state if USERS in state.mail else self._unwrapped(state, measure=False)
+
+    def priors(self, state: State) -> Priors:
+        """The last epoch's penalty, with which a row equation has SGD's own minimum."""
+        shift, settings, guides = state.notes[SHIFT], self._settings, []
+        for side in SIDES:
+            lanes = [*range(settings.rank), settings.rank + side][: settings.unknowns]
+            base, slope = shift.bases[side, lanes], shift.slopes[side, lanes]
+            guides.append(Guide(base, slope, np.ones(len(lanes)), None, None, None))
+        return priors_of(guides, self.objective, None)
 
     def _unwrapped(self, state: State, measure: bool) -> State:
         blocks, objective = self._blocks, self.objective
@@ -95,7 +109,7 @@ class Epochs:
         if self._funk:
             steps[:, : settings.rank] *= np.arange(settings.rank) == factor
         if settings.reg == "auto":
-            unit = deviation * min(1, (self._rmse / deviation / USUAL_NOISE) ** 2)
+            unit = deviation * min(1, (self.learned / deviation / USUAL_NOISE) ** 2)
             slopes = self._by_lane(FACTOR_SLOPE * unit, 0)
             bases = weight * self._by_lane(FACTOR_BASE * unit, settings.damping)
         else:

@@ -1,6 +1,6 @@
 """Trained blocks as the rows of factor tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -12,47 +12,61 @@ from numpy.typing import NDArray
 from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, RATINGS, ROWS, USERS
 from mfspark.blocks.messages import Inbox
 from mfspark.blocks.ratings import COUNT, LIKED
-from mfspark.blocks.stamps import DAYS
-from mfspark.engines.base import Engine
+from mfspark.blocks.stamps import DAYS, days_of
+from mfspark.engines.base import Engine, Mail
 from mfspark.kernels.entries import take
-from mfspark.tables import BINS, HISTORY_COLUMNS, factor_columns
+from mfspark.tables import BINS, Contents
 from mfspark.training import baseline, temporal
-from mfspark.training.cut import Cut
-from mfspark.training.loop import Trained
+from mfspark.training.cut import Cut, State
+from mfspark.training.history import WEIGHTS, weights_after
 from mfspark.training.objective import Objective
 
+CODES = "codes"
 BATCH_NUMBERS = 1 << 18
 _TYPES = (
     dict.fromkeys(["bias", "popularity", "baseline", "bias_drift"], pa.float32())
     | dict.fromkeys(
-        ["factors", "values", "drift", "day_biases", "bin_biases"], pa.list_(pa.float32())
+        ["factors", "values", "weights", "drift", "day_biases", "bin_biases", "history_weights"],
+        pa.list_(pa.float32()),
     )
-    | dict.fromkeys(["items", "span", "days"], pa.list_(pa.int32()))
+    | dict.fromkeys(["items", "span", "days", "rated_on"], pa.list_(pa.int32()))
     | {"code": pa.int32()}
 )
 
 
 def export(
-    engine: Engine, blocks: Cut, trained: Trained, user_type: pa.DataType, item_type: pa.DataType
+    engine: Engine,
+    blocks: Cut,
+    objective: Objective,
+    state: State,
+    id_types: Sequence[pa.DataType],
+    contents: Contents,
+    rows: Sequence[int],
 ) -> tuple[Any, Any]:
-    """The user table, with histories if they are kept, and the item table."""
-    objective, sizes = trained.objective, dict(sorted(blocks.item_census.sizes))
-    settings = objective.settings
+    """The user table, with histories if they are kept, and the item table.
+
+    `rows` counts the model's users and items. A state with its own PLACES is a fold-in's: there
+    items bring their codes, and only the new ones are listed.
+    """
+    sizes, folded = dict(sorted(blocks.item_census.sizes)), state.mail.get(PLACES)
     first_codes = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
 
-    def table(side: int, id_type: pa.DataType, vectors: Any, *more: Any) -> Any:
-        names = factor_columns(side == USERS, not settings.implicit, settings.temporal)
-        names += HISTORY_COLUMNS[1:] if side == USERS and settings.keep_history else []
-        schema = pa.schema((name, _TYPES.get(name, id_type)) for name in names)
-        exporter = _Exporter(objective, schema, blocks[1 - side].total.trained, first_codes)
+    def table(side: int, *more: Mail) -> Any:
+        names, key = contents.factors(side == USERS), (WEIGHTS, 1 - side)
+        names += contents.history[1:] if side == USERS and objective.settings.keep_history else []
+        schema = pa.schema((name, _TYPES.get(name, id_types[side])) for name in names)
+        offsets = dict.fromkeys(sizes, 0) if folded else first_codes
+        exporter = _Exporter(objective, schema, rows[1 - side], offsets, state.notes.get(key))
         topics = *objective.channel(side).kept, *temporal.channel(objective, side).kept
+        weights = [state.mail[key].only(WEIGHTS)] if key in state.mail else []
         return engine.tabulate(
             exporter.user_rows if side == USERS else exporter.item_rows, schema,
-            blocks[side].only(ROWS, MEMBERS), vectors.only(*topics, temporal.DIARY), *more,
+            blocks[side].only(ROWS, MEMBERS), state.mail[side].only(*topics, temporal.DIARY),
+            *weights, *more,
         )  # fmt: skip
 
-    ratings = blocks.users.only(RATINGS), blocks.items.only(PLACES)
-    return table(USERS, user_type, trained.users, *ratings), table(ITEMS, item_type, trained.items)
+    users = table(USERS, blocks.users.only(RATINGS), (folded or blocks.items).only(PLACES))
+    return users, table(ITEMS, *([folded.only(CODES)] if folded else []))
 
 
 @dataclass(frozen=True)
@@ -66,13 +80,17 @@ class _Exporter:
     schema: pa.Schema
     other_rows: int
     first_codes: dict[int, int]
+    lengths: NDArray | None  # of the last step of these rows' history weights
 
     def item_rows(self, block: int, inbox: Inbox) -> Iterator[pa.RecordBatch]:
         objective, rows, ids = self.objective, inbox.one(ROWS), inbox.one(MEMBERS).ids
         vectors = objective.channel(ITEMS).own(block, rows, inbox)
+        own_codes = np.arange(len(ids), dtype=np.int32) + self.first_codes[block]
+        codes = inbox.by_sender(CODES).get(block, own_codes)
+        listed = (rows.tallies[:, COUNT] > 0) & (codes >= 0)
         columns = {
             "id": ids,
-            "code": np.arange(len(ids), dtype=np.int32) + self.first_codes[block],
+            "code": codes,
             "baseline": baseline.damped_means(objective, rows.tallies),
         }
         if objective.settings.temporal:
@@ -80,10 +98,10 @@ class _Exporter:
             latest = bins[:, temporal.bins_of(objective, np.array(objective.days))[1]]
             vectors[:, objective.settings.rank] += latest
             columns["bin_biases"] = bins - latest[:, None]
-        columns |= self._shared(rows.tallies, vectors)
+        columns |= self._shared(rows.tallies, vectors, inbox)
         step = BATCH_NUMBERS // objective.settings.rank
         for some in (slice(first, first + step) for first in range(0, len(ids), step)):
-            yield self._batch(columns, some, rows.tallies[some, COUNT] > 0)
+            yield self._batch(columns, some, listed[some])
 
     def user_rows(self, block: int, inbox: Inbox) -> Iterator[pa.RecordBatch]:
         objective, rows, members = self.objective, inbox.one(ROWS), inbox.one(MEMBERS)
@@ -100,7 +118,7 @@ class _Exporter:
             vectors += temporal.deviations(diary.spans[:, 2] - diary.spans[:, 1])[:, None] * drift
             columns["drift"], columns["span"] = drift[:, : settings.rank], diary.spans
             columns["bias_drift"] = drift[:, settings.rank]
-        columns |= self._shared(rows.tallies, vectors)
+        columns |= self._shared(rows.tallies, vectors, inbox)
         codes = np.concatenate(
             [self.first_codes[home] + place.rows.astype(np.int32) for home, place in places.items()]
         )
@@ -111,7 +129,13 @@ class _Exporter:
             lists = {}
             if settings.keep_history:
                 lists["items"] = _lists(batch.starts, take(codes, batch.columns))
-                lists["values"] = _lists(batch.starts, batch.values.decoded()[0])
+                values, weights = batch.values.decoded()
+                lists["values"] = _lists(batch.starts, values)
+                if "weights" in self.schema.names:
+                    lists["weights"] = _lists(batch.starts, weights)
+                if settings.temporal:
+                    days = days_of(batch.values.times).astype(np.int32)
+                    lists["rated_on"] = _lists(batch.starts, days)
             if diary is not None:
                 starts = np.searchsorted(diary.keys, np.arange(some.start, some.stop + 1) * DAYS)
                 own, starts = slice(starts[0], starts[-1]), starts - starts[0]
@@ -119,11 +143,16 @@ class _Exporter:
                 lists["day_biases"] = _lists(starts, diary.terms[own])
             yield self._batch(columns, some, listed[some], **lists)
 
-    def _shared(self, tallies: NDArray, vectors: NDArray) -> dict[str, NDArray]:
+    def _shared(self, tallies: NDArray, vectors: NDArray, inbox: Inbox) -> dict[str, NDArray]:
         settings, rank = self.objective.settings, self.objective.settings.rank
         popularity = tallies[:, LIKED if settings.implicit else COUNT] / self.other_rows
         biases = vectors[:, rank] if settings.lanes > rank else np.zeros(len(vectors), np.float32)
-        return {"factors": vectors[:, :rank], "bias": biases, "popularity": popularity}
+        columns = {"factors": vectors[:, :rank], "bias": biases, "popularity": popularity}
+        if self.lengths is not None:
+            columns["history_weights"] = weights_after(self.lengths, inbox)
+        elif "history_weights" in self.schema.names:  # they take no step in a first iteration
+            columns["history_weights"] = np.zeros_like(vectors[:, : settings.unknowns])
+        return columns
 
     def _batch(
         self, columns: dict[str, Any], rows: slice, listed: NDArray, **lists: pa.Array

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mfspark.blocks.channels import Spread
-from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, RATINGS, ROWS, USERS, Entries, Rows
+from mfspark.blocks.cutting import ITEMS, RATINGS, ROWS, USERS, Entries, Rows
 from mfspark.blocks.messages import Inbox, Message, report
 from mfspark.blocks.ratings import WEIGHT, Ratings
-from mfspark.blocks.vectors import Vectors, start_vectors
+from mfspark.blocks.vectors import Vectors
 from mfspark.kernels.simd import aligned_zeros, padded
 from mfspark.training import baseline, temporal
 from mfspark.training.equations import Solver, Unknowns
@@ -63,7 +63,7 @@ class HalfStep:
             yield Message(block, MEANS, Vectors(means, self.objective.settings.unknowns))
             if not self.last:
                 yield from self.regression.departures(block, rows, entries, solved, means)
-        yield from _send(self.objective, self.side, block, rows, unknowns, not self.last)
+        yield from send(self.objective, self.side, block, rows, unknowns, not self.last)
 
     def _unknowns(self, block: int, rows: Rows, inbox: Inbox) -> Unknowns:
         objective, side, count = self.objective, self.side, len(rows.tallies)
@@ -101,7 +101,7 @@ class HalfStep:
             done = row + 1
             solver.solve_split(ratings.rows(row, done), part, unknowns[row:done])
         solver.solve(ratings.rows(done, len(ratings)), unknowns[done:], spread)
-        moments = self.guide.moments(solved, _weighted(unknowns.supports, rows), unknowns.means)
+        moments = self.guide.moments(solved, weighted(unknowns.supports, rows), unknowns.means)
         if unknowns.static_biases is not None:
             solved[:, self.objective.settings.rank] = unknowns.static_biases
         if isinstance(solver, temporal.UserSolver):
@@ -121,7 +121,7 @@ class HalfStep:
         vectors, over_time = objective.channel(side).receive(block, rows, inbox, turn, spread), None
         if objective.settings.temporal:
             over_time = temporal.routed_channel(side).receive(block, rows, inbox)
-        return _as_neighbours(objective, side, vectors, over_time)
+        return as_neighbours(objective, side, vectors, over_time)
 
     def _solver(
         self,
@@ -156,37 +156,11 @@ class HalfStep:
         return totals
 
 
-def start(
-    objective: Objective, norm: float, fixed_rows: int, block: int, inbox: Inbox
-) -> Iterator[Message]:
-    """Give a user block's rows their random vectors."""
-    settings, rows = objective.settings, inbox.one(ROWS)
-    ids = inbox.one(MEMBERS).ids
-    vectors = start_vectors(ids, settings.seed, settings.rank, settings.lanes, norm)
-    vectors[rows.tallies[:, WEIGHT] == 0] = 0
-    if settings.nonnegative:
-        vectors = np.abs(vectors, out=vectors)
-    supports = _weighted(objective.supports(rows.tallies, fixed_rows), rows)
-    yield report(Moments.of(vectors, supports, settings.unknowns, plain=settings.implicit))
-    if settings.biases == "static":
-        vectors[:, settings.rank] = inbox.one(STATIC)
-    drift = np.zeros_like(vectors) if settings.temporal else None
-    yield from _send(
-        objective, USERS, block, rows, Unknowns(supports, vectors, over_time=drift), True
-    )
-
-
-def fix_user_biases(objective: Objective, block: int, inbox: Inbox) -> Iterator[Message]:
-    tallies, whole = inbox.one(ROWS).tallies, inbox.one(MEMBERS).whole(inbox.one(RATINGS))
-    places = inbox.by_sender(PLACES).values()
-    yield Message(block, STATIC, baseline.user_means(objective, tallies, whole, places))
-
-
-def _weighted(supports: NDArray, rows: Rows) -> NDArray:
+def weighted(supports: NDArray, rows: Rows) -> NDArray:
     return supports * (rows.tallies[:, WEIGHT] > 0)
 
 
-def _as_neighbours(
+def as_neighbours(
     objective: Objective, side: int, vectors: NDArray, over_time: NDArray | None
 ) -> Neighbours:
     if over_time is None:
@@ -195,7 +169,7 @@ def _as_neighbours(
     return kind(objective, vectors, over_time)
 
 
-def _send(
+def send(
     objective: Objective, side: int, block: int, rows: Rows, unknowns: Unknowns, routed: bool
 ) -> Iterator[Message]:
     solved, over_time = unknowns.solved, unknowns.over_time
@@ -208,7 +182,7 @@ def _send(
             over_time = over_time[:, objective.settings.rank, None].copy()
             yield from temporal.routed_channel(side).send(block, rows, over_time, routed)
     if routed and rows.guests:
-        hosts = _as_neighbours(objective, side, solved.copy(), over_time)
+        hosts = as_neighbours(objective, side, solved.copy(), over_time)
         for destination, guests in rows.guests.items():
             yield Message(destination, PARTS, _parts(hosts, guests))
 

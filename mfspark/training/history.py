@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from mfspark.blocks.channels import unpacked
 from mfspark.blocks.crossing import Crossing
 from mfspark.blocks.cutting import RATINGS, ROWS, USERS, Entries, Rows
+from mfspark.blocks.known import KNOWN
 from mfspark.blocks.messages import Inbox, Message, report
 from mfspark.blocks.ratings import COUNT, WEIGHT, Ratings
 from mfspark.blocks.vectors import Vectors
@@ -40,6 +41,7 @@ class Regression:
     turn: NDArray | None = None  # of the rows' vectors, since their last half-step
     last_lengths: NDArray | None = None  # of the step before
     lengths: NDArray | None = None  # of this one, once it is known
+    restoring: bool = False  # the step leads from zero to stored weights
 
     @property
     def gradient(self) -> Crossing:
@@ -72,26 +74,36 @@ class Regression:
     def aim(self, block: int, inbox: Inbox) -> Iterator[Message]:
         """Reports the slope along D, and the ρ-weighted products of W and D."""
         lanes, (rows, pattern) = self._lanes, self._read(1 - self.side, inbox)
-        sums, ridge = (
-            self.gradient.collect(block, rows, pattern, inbox),
-            self._scaling(rows, 1 - self.side),
-        )
+        sums = self.gradient.collect(block, rows, pattern, inbox)
+        ridge = self._scaling(rows, 1 - self.side)
         turn = (np.eye(lanes) if self.turn is None else self.turn).astype(np.float32)
         weights = np.zeros((len(sums), lanes), np.float32)
         if self.last_lengths is not None:
-            weights, last = inbox.one(WEIGHTS)
-            weights = (weights + self.last_lengths * last.matrix[:, :lanes]) @ turn
-        penalised, padded_direction = (
-            ridge[:, None] * weights,
-            aligned_zeros(len(sums), padded(lanes)),
-        )
-        descent, direction = sums[:, :lanes] @ turn - penalised, padded_direction[:, :lanes]
-        np.divide(descent, (ridge + sums[:, lanes])[:, None], out=direction)
-        yield Message(block, WEIGHTS, (weights, Vectors(padded_direction, lanes)))
+            weights = weights_after(self.last_lengths, inbox) @ turn
+        descent = sums[:, :lanes] @ turn - ridge[:, None] * weights
+        direction = aligned_zeros(len(sums), padded(lanes))
+        np.divide(descent, (ridge + sums[:, lanes])[:, None], out=direction[:, :lanes])
+        slopes = np.einsum("ij,ij->j", descent, direction[:, :lanes])
+        return self._announce(block, rows, pattern, weights, direction, slopes)
+
+    def restore(self, block: int, inbox: Inbox) -> Iterator[Message]:
+        """In place of `aim`: W is zero, and D is the stored weights."""
+        lanes, (rows, pattern) = self._lanes, self._read(1 - self.side, inbox)
+        direction = aligned_zeros(len(rows.tallies), padded(lanes))
+        inbox.one(KNOWN).fill("history_weights", direction[:, :lanes])
+        weights = np.zeros_like(direction[:, :lanes])
+        return self._announce(block, rows, pattern, weights, direction, np.zeros(lanes))
+
+    def _announce(
+        self, block: int, rows: Rows, pattern: Ratings | None, weights: NDArray,
+        padded_direction: NDArray, slopes: NDArray,
+    ) -> Iterator[Message]:  # fmt: skip
+        yield Message(block, WEIGHTS, (weights, Vectors(padded_direction, self._lanes)))
         yield from self.direction.emit(block, rows, pattern, padded_direction)
-        mixed = penalised.T @ direction
-        squares = [[penalised.T @ weights, mixed], [mixed.T, (direction.T * ridge) @ direction]]
-        slopes = np.einsum("ij,ij->j", descent, direction)
+        ridge, direction = self._scaling(rows, 1 - self.side), padded_direction[:, : self._lanes]
+        penalised = weights.T * ridge
+        mixed = penalised @ direction
+        squares = [[penalised @ weights, mixed], [mixed.T, (direction.T * ridge) @ direction]]
         yield report(np.block([*squares, [slopes, slopes]]).astype(np.float64))
 
     def probe(self, block: int, inbox: Inbox) -> Iterator[Message]:
@@ -124,13 +136,23 @@ class Regression:
         return self._scaling(rows, self.side) * (rows.tallies[:, WEIGHT] > 0)
 
 
-def step_lengths(aimed: NDArray, probed: NDArray) -> tuple[NDArray, NDArray]:
-    """From the two reports: the best lengths, and Σ ρ w wᵀ after the step."""
-    lanes, gramian = len(probed), aimed[:-1]
-    curvature = probed + np.diag(gramian)[lanes:]
-    lengths = aimed[-1, :lanes] / np.where(curvature > 0, curvature, 1)
-    mix = np.vstack([np.eye(lanes), np.diag(lengths)])
-    return lengths.astype(np.float32), mix.T @ gramian @ mix
+def weights_after(lengths: NDArray, inbox: Inbox) -> NDArray:
+    """W after the step that `aim` or `restore` began."""
+    weights, direction = inbox.one(WEIGHTS)
+    return weights + lengths * direction.matrix[:, : len(lengths)]
+
+
+def best_lengths(aimed: NDArray, probed: NDArray) -> NDArray[np.float32]:
+    """From the two reports."""
+    lanes = len(probed)
+    curvature = probed + np.diag(aimed[:-1])[lanes:]
+    return (aimed[-1, :lanes] / np.where(curvature > 0, curvature, 1)).astype(np.float32)
+
+
+def weight_penalty(aimed: NDArray, lengths: NDArray) -> NDArray:
+    """Σ ρ w wᵀ after the step."""
+    mix = np.vstack([np.eye(len(lengths)), np.diag(lengths)])
+    return mix.T @ aimed[:-1] @ mix
 
 
 def _scales(rows: Rows, pattern: Ratings | None) -> NDArray[np.float32]:

@@ -5,24 +5,23 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from mfspark.blocks.cutting import ITEMS, USERS
-from mfspark.engines.base import Engine, Mail, Scope
+from mfspark.engines.base import Engine, Scope
 from mfspark.settings import SGDSettings, TrainingSettings
-from mfspark.tables import Iteration
-from mfspark.training.cut import Cut, State, Trainer
+from mfspark.tables import Iteration, Priors
+from mfspark.training.cut import Cut, State, Stored, Trainer
 from mfspark.training.epochs import Epochs
 from mfspark.training.objective import Objective
-from mfspark.training.progress import watch
+from mfspark.training.progress import announce, watch
+from mfspark.training.snapshots import Shelf, Snapshot
 from mfspark.training.sweeps import Sweeps
 
 
 @dataclass(frozen=True)
 class Trained:
     objective: Objective
-    users: Mail
-    items: Mail
+    state: State  # its number is the iteration that was kept
     log: list[Iteration]
-    kept: int  # the iteration whose item vectors these are
+    priors: Priors
 
 
 Judge = Callable[[Trained], float]  # held-out NDCG
@@ -30,35 +29,47 @@ Judge = Callable[[Trained], float]  # held-out NDCG
 
 @contextlib.contextmanager
 def train(
-    engine: Engine, blocks: Cut, settings: TrainingSettings, judge: Judge | None = None
+    engine: Engine,
+    blocks: Cut,
+    settings: TrainingSettings,
+    judge: Judge | None = None,
+    warm: Stored | None = None,
+    shelf: Shelf | None = None,
 ) -> Iterator[Trained]:
     """The vectors are freed at the end of the `with` block."""
     scope, log = Scope(engine), list[Iteration]()
     trainer: Trainer = (
-        Epochs(scope, blocks, settings)
+        Epochs(scope, blocks, settings, warm)
         if isinstance(settings, SGDSettings)
-        else Sweeps(scope, blocks, settings.model)
+        else Sweeps(scope, blocks, settings.model, warm)
     )
 
     def trained(state: State) -> Trained:
-        return Trained(trainer.objective, state.mail[USERS], state.mail[ITEMS], log, state.number)
+        return Trained(trainer.objective, state, log, trainer.priors(state))
 
-    best = current = trainer.start()
-    with watch(trainer.rounds, settings.progress) as observe:
+    first = best = current = trainer.start()
+    if shelf and (found := shelf.take()):
+        snapshot, mail = found
+        best, current = snapshot.restored(first, list(map(scope.adopt, mail)))
+        log, trainer.learned = snapshot.log, snapshot.learned
+        announce(f"resuming after iteration {current.number}", settings.progress)
+    with watch(trainer.rounds, current.number, settings.progress) as observe:
         while current.number < trainer.rounds and not _should_stop(log, best.number, settings):
             started = time.perf_counter()
+            scope.protected = list(best.mail.values()) if settings.patience else []
             current, entry = trainer.advance(current)
             ndcg = judge(trained(current)) if judge else None
             log.append(replace(entry, validation_ndcg=ndcg, seconds=time.perf_counter() - started))
-            observe(log[-1])
             if not settings.patience or log[-1] is min(log, key=_held_out_loss):
                 best = current
-            if settings.patience:
-                scope.protected = list(best.mail.values())
+                scope.protected = []
             scope.keep_only(*current.mail.values())
+            if shelf and shelf.due():
+                shelf.put(*Snapshot.of(log, trainer.learned, first, best, current))
+            observe(log[-1])
     final = trainer.finish(best)
     scope.protected = []
-    scope.keep_only(final.mail[USERS], final.mail[ITEMS])
+    scope.keep_only(*final.mail.values())
     yield trained(final)
     scope.keep_only()
 

@@ -21,9 +21,11 @@ def announce(text: str, shown: bool = True) -> None:
 
 
 @contextlib.contextmanager
-def watch(iterations: int, shown: bool) -> Iterator[Callable[[Iteration], None]]:
+def watch(iterations: int, done: int, shown: bool) -> Iterator[Callable[[Iteration], None]]:
     on_terminal = shown and sys.stderr.isatty()
-    with tqdm(total=iterations, desc="training", unit="sweep", disable=not on_terminal) as bar:
+    with tqdm(
+        total=iterations, initial=done, desc="training", unit="sweep", disable=not on_terminal
+    ) as bar:
 
         def observe(entry: Iteration) -> None:
             figures = f"objective {entry.objective:.6g}, RMSE {entry.rmse:.4f}"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from mfspark.blocks.census import Census
 from mfspark.blocks.cutting import ITEMS, SIDES, USERS
+from mfspark.tables import Priors
 from mfspark.training.moments import Moments, balancing_turns
 from mfspark.training.objective import FLOOR, Objective
 
@@ -29,6 +30,11 @@ class Guide:
     fixed_turn: NDArray | None  # to apply to the vectors that arrive
     own_turn: NDArray | None  # and to the rows' last vectors
     noise: float | None = None
+
+    @staticmethod
+    def stored(priors: Priors, side: int, gramian: NDArray | None = None) -> "Guide":
+        lanes = (np.array(rows[side]) for rows in (priors.base, priors.slope, priors.curvature))
+        return Guide(next(lanes), next(lanes), next(lanes), gramian, None, None, priors.noise)
 
     def precisions(self, supports: NDArray) -> NDArray[np.float32]:
         """The part of each row's penalty that pulls towards its prior mean, not towards zero."""
@@ -63,6 +69,16 @@ class Guide:
         return float(self.base @ np.diag(moments.departure) + doubt)
 
 
+def priors_of(guides: list[Guide], objective: Objective, strengths: NDArray | None) -> Priors:
+    """From each side's last guide. Seven digits are all that float32 kernels use."""
+    base, slope, curvature = (
+        [[float(f"{lane:.7g}") for lane in getattr(guide, name)] for guide in guides]
+        for name in ("base", "slope", "curvature")
+    )
+    listed = None if strengths is None else strengths.tolist()
+    return Priors(base, slope, curvature, guides[USERS].noise, objective.mean_weight, listed)
+
+
 class FixedPenalty:
     start_norm = 0.3
 
@@ -70,6 +86,10 @@ class FixedPenalty:
         self.moments: dict[int, Moments] = {}  # each side's latest, set by the loop
         self._objective, self._rank = objective, objective.settings.rank
         self._turns: dict[int, NDArray] = {}
+
+    def adopt(self, priors: Priors) -> Guide | None:
+        """Take over what a stored model learned. If it fits, returns its users' guide."""
+        return None
 
     def guide(self, side: int) -> Guide:
         fixed, reg = self.moments[1 - side], self._objective.settings.reg
@@ -110,6 +130,13 @@ class LearnedPenalty(FixedPenalty):
         variance[: self._rank] = 0.5 * np.sqrt(spread / self._rank)
         self._variances = {USERS: variance, ITEMS: variance}
         self.start_norm = float(np.sqrt(variance[: self._rank].sum()))
+
+    def adopt(self, priors: Priors) -> Guide | None:
+        if priors.noise is None or len(priors.base[USERS]) != len(self._variances[USERS]):
+            return None
+        self._noise, self._iterations = priors.noise, 2
+        self._variances = {side: priors.noise / np.array(priors.base[side]) for side in SIDES}
+        return Guide.stored(priors, USERS)
 
     def guide(self, side: int) -> Guide:
         guide = super().guide(side)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from mfspark.blocks.channels import unpacked
 from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, RATINGS, ROWS, SIDES, USERS
 from mfspark.blocks.ids import index_type
+from mfspark.blocks.known import KNOWN
 from mfspark.blocks.messages import Inbox, Message, report
 from mfspark.blocks.ratings import WEIGHT, Ratings
 from mfspark.blocks.vectors import Vectors, start_vectors
@@ -52,7 +53,7 @@ class Start:
         tallies, members = inbox.one(ROWS).tallies, inbox.one(MEMBERS)
         whole, places = members.whole(inbox.one(RATINGS)), inbox.by_sender(PLACES)
         biases = baseline.user_means(self.objective, tallies, whole, places.values())
-        yield self._parcel(USERS, block, members.ids, tallies, biases)
+        yield self._parcel(USERS, block, members.ids, tallies, biases, inbox)
         sizes = [len(place.rows) for place in places.values()]
         homes = take(np.repeat(np.array(list(places), np.uint32), sizes), whole.columns)
         rows = np.concatenate([place.rows for place in places.values()])
@@ -67,12 +68,11 @@ class Start:
 
     def items(self, block: int, inbox: Inbox) -> Iterator[Message]:
         tallies, ids = inbox.one(ROWS).tallies, inbox.one(MEMBERS).ids
-        yield self._parcel(
-            ITEMS, block, ids, tallies, baseline.damped_means(self.objective, tallies)
-        )
+        biases = baseline.damped_means(self.objective, tallies)
+        yield self._parcel(ITEMS, block, ids, tallies, biases, inbox)
 
     def _parcel(
-        self, side: int, block: int, ids: pa.Array, tallies: NDArray, biases: NDArray
+        self, side: int, block: int, ids: pa.Array, tallies: NDArray, biases: NDArray, inbox: Inbox
     ) -> Message:
         settings, weights = self.objective.settings, tallies[:, WEIGHT].copy()
         rank, lanes = settings.rank, settings.rank + 2 * self.objective.has_biases
@@ -83,6 +83,10 @@ class Start:
             )
         if self.value is not None:
             vectors[:, :rank] = self.value
+        for known in inbox.each(KNOWN):
+            known.body.fill("factors", vectors[:, :rank])
+            if settings.biases == "learned":
+                known.body.fill("bias", biases)
         vectors[weights == 0] = 0
         if self.objective.has_biases:
             vectors[:, rank + side], vectors[:, rank + 1 - side] = biases, 1

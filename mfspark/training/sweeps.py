@@ -2,31 +2,35 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, RATINGS, ROWS, SIDES, USERS
+from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, ROWS, SIDES, USERS
 from mfspark.engines.base import Mail, Scope
 from mfspark.settings import ALSSettings
-from mfspark.tables import Iteration
+from mfspark.tables import Iteration, Priors
 from mfspark.training import temporal
-from mfspark.training.cut import Cut, State
-from mfspark.training.half_step import PARTS, STATIC, HalfStep, Sums, fix_user_biases, start
-from mfspark.training.history import MEANS, MOVE, WEIGHTS, Regression, step_lengths
-from mfspark.training.regularisation import FixedPenalty, LearnedPenalty
+from mfspark.training.cut import Cut, State, Stored
+from mfspark.training.half_step import STATIC, HalfStep, Sums
+from mfspark.training.history import Regression
+from mfspark.training.regularisation import FixedPenalty, Guide, LearnedPenalty, priors_of
+from mfspark.training.starts import Start
+from mfspark.training.steps import Steps
+
+NEWCOMER_NORM = 0.05  # of the usual start, so that new users barely disturb a warm one
 
 
 class Sweeps:
     """A state's notes are the half-steps that made each side."""
 
-    def __init__(self, scope: Scope, blocks: Cut, settings: ALSSettings) -> None:
+    def __init__(
+        self, scope: Scope, blocks: Cut, settings: ALSSettings, warm: Stored | None
+    ) -> None:
         self.objective, self.rounds = blocks.objective(settings), settings.passes
-        self._scope, self._blocks, self._settings = scope, blocks, settings
+        self._scope, self._blocks, self._settings, self._warm = scope, blocks, settings, warm
+        self._steps = Steps(scope, blocks, self.objective)
         censuses = blocks.user_census, blocks.item_census
         self._rows = [census.trained for census in censuses]
-        self._threads = [max(1, scope.engine.threads // len(census.sizes)) for census in censuses]
         self._penalty = (
             LearnedPenalty(self.objective, *censuses)
             if settings.reg == "auto"
@@ -34,13 +38,29 @@ class Sweeps:
         )
         self._strengths = temporal.FIRST_STRENGTHS * self.objective.mean_weight
 
+    @property
+    def learned(self) -> tuple:
+        return self._penalty, self._strengths
+
+    @learned.setter
+    def learned(self, learned: tuple) -> None:
+        self._penalty, self._strengths = learned
+
     def start(self) -> State:
-        users, mail = self._blocks.users, {}
+        blocks, warm = self._blocks, self._warm
+        mail: dict[object, Mail] = {}
         if self._settings.biases == "static":
-            inputs = users.only(ROWS, MEMBERS, RATINGS), self._blocks.items.only(PLACES)
-            mail[STATIC] = self._scope.run(partial(fix_user_biases, self.objective), *inputs)
-        function = partial(start, self.objective, self._penalty.start_norm, self._rows[ITEMS])
-        started = self._scope.run(function, users.only(ROWS, MEMBERS), *mail.values())
+            mail[STATIC] = self._steps.static_biases(blocks.items.only(PLACES))
+        start = Start(self.objective, USERS, self._penalty.start_norm, self._rows[ITEMS])
+        inputs = [blocks.users.only(ROWS, MEMBERS), *mail.values()]
+        if warm:
+            start = replace(start, norm=NEWCOMER_NORM * start.norm, guide=self._adopt(warm.priors))
+            inputs.append(warm.known[USERS])
+            items = Start(self.objective, ITEMS, 0.0, self._rows[USERS])
+            mail[ITEMS] = self._scope.run(
+                items, blocks.items.only(ROWS, MEMBERS), warm.known[ITEMS]
+            )
+        started = self._scope.run(start, *inputs)
         self._penalty.moments[USERS] = started.total
         return State(0, {USERS: started, **mail})
 
@@ -63,64 +83,45 @@ class Sweeps:
         step: HalfStep = state.notes[USERS]
         if step.last:
             return state
-        regression = step.regression and replace(step.regression, turn=None, lengths=None)
+        regression = step.regression and Regression(self.objective, USERS, tuple(self._rows))
         guide = replace(step.guide, own_turn=None)
         step = replace(step, guide=guide, warm=True, last=True, regression=regression)
-        return replace(state, mail=state.mail | {USERS: self._run(step, state)})
+        return replace(state, mail=state.mail | {USERS: self._steps.solve(step, state)})
+
+    def priors(self, state: State) -> Priors:
+        guides = [state.notes[side].guide for side in SIDES]
+        return priors_of(guides, self.objective, state.notes[USERS].strengths)
+
+    def _adopt(self, priors: Priors | None) -> Guide | None:
+        """Go on from what a stored model had learned, if this one learns the same."""
+        if priors and priors.strengths:
+            self._strengths = np.array(priors.strengths)
+        return self._penalty.adopt(priors) if priors else None
 
     def _half_step(self, side: int, state: State) -> float:
         """Updates the state, and returns the solved side's penalty."""
         settings, guide = self._settings, self._penalty.guide(side)
         last = side == USERS and state.number == self.rounds
         iterative = (settings.solver == "cg" and not last) or settings.nonnegative
-        warm = state.number > 1 and (iterative or settings.temporal)
+        warm = (state.number > 1 or self._warm is not None) and (iterative or settings.temporal)
         regression, spent, moves = None, np.zeros(()), []
         if side in settings.history_sides:
             regression = Regression(self.objective, side, tuple(self._rows))
-            if state.number > 1:
+            if state.number > 1 or self._warm:
+                known = self._warm.known[1 - side] if self._warm and state.number == 1 else None
                 regression = replace(regression, turn=guide.own_turn)
-                regression, spent, move = self._regress(side, regression, state)
-                moves = [move.only(MOVE)]
+                regression, spent, move = self._steps.regress(regression, state, known)
+                moves = [move]
         step = state.notes[side] = HalfStep(
-            self.objective, side, guide, self._rows[1 - side], self._threads[side], warm, last,
-            regression, self._strengths if settings.temporal else None,
+            self.objective, side, guide, self._rows[1 - side], self._steps.threads[side], warm,
+            last, regression, self._strengths if settings.temporal else None,
         )  # fmt: skip
-        state.mail[side] = self._run(step, state, *moves)
+        state.mail[side] = self._steps.solve(step, state, *moves)
         moments = state.mail[side].total.moments
         if guide.noise is None:  # a fixed λ also weighs the history weights
             moments = replace(moments, departure=moments.departure + spent)
         self._penalty.moments[side] = moments
         return guide.penalty(moments)
-
-    def _regress(
-        self, side: int, regression: Regression, state: State
-    ) -> tuple[Regression, NDArray, Mail]:
-        """One step of the history weights: its lengths, their penalty's sums, the means' move."""
-        regression = replace(regression, last_lengths=state.notes[side].regression.lengths)
-        blocks = self._blocks.users.only(ROWS, RATINGS), self._blocks.items.only(ROWS)
-        inputs = [blocks[1 - side], state.mail[side].only(*regression.gradient.arriving)]
-        if regression.last_lengths is not None:
-            inputs.append(state.mail[WEIGHTS, side].only(WEIGHTS))
-        aimed = state.mail[WEIGHTS, side] = self._scope.run(regression.aim, *inputs)
-        direction = aimed.only(*regression.direction.arriving)
-        move = self._scope.run(regression.probe, blocks[side], direction)
-        lengths, spent = step_lengths(aimed.total, move.total)
-        return replace(regression, lengths=lengths), spent, move
-
-    def _run(self, step: HalfStep, state: State, *more: Mail) -> Mail:
-        side = step.side
-        own, other = (self.objective.channel(which) for which in (side, 1 - side))
-        kept, arriving = [*own.kept], [*other.arriving, PARTS]
-        if self._settings.temporal:
-            kept += temporal.channel(self.objective, side).kept
-            arriving += *temporal.routed_channel(1 - side).arriving, temporal.BIN_SUMS.name
-        kept = kept * step.warm + [MEANS] * (step.regression is not None)
-        inputs = [self._blocks[side].only(ROWS, RATINGS), *more]
-        if side == USERS and STATIC in state.mail:
-            inputs.append(state.mail[STATIC])
-        if kept and side in state.mail:
-            inputs.append(state.mail[side].only(*kept))
-        return self._scope.run(step, *inputs, state.mail[1 - side].only(*arriving))
 
     def _learn_strengths(self, state: State, squared_error: float) -> float:
         """Returns what doubt about the time effects adds to the expected squared error."""

@@ -8,6 +8,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from chispa import assert_df_equality
+from pyspark.sql import functions as F
 
 import mfspark
 from mfspark.cli import main
@@ -29,6 +30,8 @@ def test_each_command_gives_what_python_gives(spark, tmp_path, csv, capsys):
         output = tmp_path / f"out{len(list(tmp_path.iterdir()))}"
         command(*arguments, "--model", tmp_path / "model", "--output", output)
         found = spark.read.parquet(str(output))
+        if arguments[0] != "predict":
+            expected = expected.withColumn("model_version", F.lit(model.version))
         assert_df_equality(found, expected, ignore_row_order=True, ignore_nullable=True)
 
     settings = "--rank", 3, "--reg", 0.1, "--format", "parquet", "--validation", csv[1]
@@ -52,6 +55,9 @@ def test_each_command_gives_what_python_gives(spark, tmp_path, csv, capsys):
     assert_writes(model.recommend_users(2), "recommend", "-k", 2, "--per", "item")
     assert_writes(
         model.similar_items(2, items=ids), "similar", "-k", 2, "--items", tmp_path / "ids.txt"
+    )
+    assert_writes(
+        model.explain(pairs, 2), "explain", "--input", tmp_path / "pairs.txt", "--reasons", 2
     )
     assert_writes(model.predict(pairs), "predict", "--input", tmp_path / "pairs.txt")
 

@@ -1,3 +1,7 @@
+import os
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -54,3 +58,9 @@ def test_each_block_s_key_lands_in_its_own_partition(spark, partitions):
     )
     landed = keys.select(F.pmod(F.hash("key"), F.lit(partitions))).collect()
     assert [row[0] for row in landed] == list(range(partitions))
+
+
+@pytest.mark.parametrize("payload", [os.getcwd, Path, np.load, wire.decode])
+def test_stored_messages_cannot_name_code(payload):
+    with pytest.raises(pickle.UnpicklingError, match="may not hold"):
+        list(wire.decode(wire.encode([Message(0, "topic", payload)], 0, 1)))

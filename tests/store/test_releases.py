@@ -5,10 +5,7 @@ import pytest
 import mfspark
 from mfspark import StoreError
 from mfspark.cli import main
-
-
-def statuses(spark, location):
-    return {row.version: row.status for row in mfspark.versions(spark, location).collect()}
+from tests.support import statuses
 
 
 def test_rollback_never_returns_to_a_withdrawn_version(spark, tmp_path, explicit_model):

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import pytest
 
+import mfspark
 from mfspark import StoreError
 from mfspark.store.results import write_results
 
@@ -32,3 +35,20 @@ def test_a_catalog_table(spark):
     for count in (3, 5):
         write_results(spark.range(count), "default.results", None, "delta")
     assert spark.table("default.results").count() == 5
+
+
+@pytest.mark.parametrize(
+    ("place", "format"), [("path", "parquet"), ("default.top", "parquet"), ("path", "delta")]
+)
+def test_lists_replace_earlier_ones_and_name_their_model(
+    spark, tmp_path, explicit_model, place, format
+):
+    location = tmp_path / "top" if place == "path" else place
+    write_results(spark.range(1), location, format, format)  # from before they had a version
+    for count, version in enumerate("abc", 2):
+        replace(explicit_model, version=version).write_lists(spark.range(count), location)
+    plain = spark.read.format(format).load(str(location)) if place == "path" else spark.table(place)
+    for found in plain, mfspark.read_lists(spark, location):
+        assert sorted(found.collect()) == [(number, "c") for number in range(4)]
+    if (place, format) == ("path", "parquet"):
+        assert len({file.parent for file in tmp_path.glob("top_copies/rows/*/*.parquet")}) == 2

@@ -14,7 +14,8 @@ from pyspark.sql import functions as F
 import mfspark
 from mfspark import Model, StoreError
 from mfspark.evaluation import evaluate
-from mfspark.store.versions import FORMAT_VERSION
+from mfspark.store.ledger import FORMAT_VERSION
+from tests.support import statuses
 
 STORAGE_PAGE = Path(__file__).parents[2] / "docs/storage.md"
 both_formats = pytest.mark.parametrize("format", ["delta", "parquet"])
@@ -170,3 +171,30 @@ def test_a_temporal_model_in_format_2_opens(spark):
     pairs = spark.createDataFrame(expected, ["user_id", "item_id", "time", "expected"])
     for row in mfspark.load(spark, folder / "model").predict(pairs).collect():
         assert row.prediction == pytest.approx(row.expected, abs=1e-5)
+
+
+@both_formats
+def test_a_damaged_table_is_refused_by_name(spark, tmp_path, explicit_model, format):
+    explicit_model.save(tmp_path, format)
+    for table, harm in [("history", Path.unlink), ("user_factors", lambda f: f.write_text("junk"))]:
+        harm(next(tmp_path.glob(f"{table}/version=*/*.parquet")))
+        with pytest.raises(StoreError, match=f"The table {table} of version"):
+            mfspark.load(spark, tmp_path)
+    next(tmp_path.glob("versions/**/part-*.parquet")).write_text("junk")
+    with pytest.raises(StoreError, match="The table versions"):
+        mfspark.load(spark, tmp_path)
+
+
+def test_a_model_in_format_3_opens_and_folds_in(spark):
+    """Never write the fixture again."""
+    folder = Path(__file__).parent / "format_3"
+    stored, columns = (
+        json.loads((folder / "expected.json").read_text()),
+        ["user_id", "item_id", "time", "value"],
+    )
+    model = mfspark.load(spark, folder / "model")
+    assert [*statuses(spark, folder / "model").values()] == ["current", "backfill"]
+    folded = model.fold_in(spark.createDataFrame(stored["events"], columns))
+    for one, name in (model, "before"), (folded, "after"):
+        for row in one.predict(spark.createDataFrame(stored[name], columns)).collect():
+            assert row.prediction == pytest.approx(row.value, abs=1e-3)

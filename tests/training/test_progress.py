@@ -9,7 +9,7 @@ from mfspark.training.progress import watch
 @pytest.mark.parametrize("terminal", [False, True])
 def test_a_bar_on_a_terminal_and_lines_elsewhere(terminal, capsys, caplog, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
-    with watch(2, shown=True) as observe:
+    with watch(2, 0, shown=True) as observe:
         for number in (1, 2):
             observe(Iteration(number, 12.5, 0.8, 0.9, 0.1))
     shown = capsys.readouterr().err + caplog.text
