@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark accuracy
+.PHONY: demo test test-platforms lint benchmark accuracy
 
 demo: .venv/spark.installed
 	$(BIN)/mfspark demo
 
 test: .venv/test.installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not platform'
+
+test-platforms: .venv/test.installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m platform
 
 lint: .venv/test.installed .venv/lint.installed
 	$(BIN)/ruff check .

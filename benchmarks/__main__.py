@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from benchmarks import accuracy, curves, family, report, sections
+from benchmarks import accuracy, curves, family, freshness, report, sections
 from benchmarks.bench import Bench
 from mfspark.cli.session import embedded_session
 from mfspark.engines.resources import usable_cores
@@ -27,6 +27,8 @@ SPEED = [
     family.models,
     family.rivalry,
     family.judging,
+    freshness.nightly,
+    freshness.warm,
 ]
 ACCURACY = [accuracy.ratings, accuracy.temporal, accuracy.implicit, accuracy.sampled, curves.curves]
 SECTIONS = {section.__name__: section for section in SPEED + ACCURACY}

@@ -101,4 +101,5 @@ def test_two_nights_and_a_fold_in_from_the_command_line(spark, tmp_path, ratings
     fold = "fold-in", "--input", tmp_path / "new.csv", "--run-id", "noon"
     assert command(*fold) == command(*fold)
     assert mfspark.load(spark, tmp_path / "model").info.counts.users == 41
-    assert command("prune", "--keep", 0, "--grace-hours", 0) == first
+    command("prune", "--keep", 0, "--grace-hours", 0)
+    assert f"removed {first}\n" in caplog.text

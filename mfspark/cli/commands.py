@@ -202,8 +202,7 @@ def rollback(values: Values) -> None:
 def prune(values: Values) -> None:
     spark = session_for(values, writes_delta=False)
     removed = retention.prune(spark, values["model"], **vars(Retention.pick(values)))
-    announce(f"removed {len(removed)} versions")
-    print(*removed, sep="\n", end="\n" * bool(removed))
+    announce(f"removed {', '.join(removed) or 'no version'}")
 
 
 def forget(values: Values) -> None:

@@ -89,7 +89,11 @@ def plan_results(
             ready = _copies(spark, location).put(rows, _LABEL, spare=1)
         elif held == "parquet":  # Spark deletes the old files first, so have the new rows in hand
             ready = platform.checkpoint(rows, eager=True).frame
-        writer = ready.write.format(format).mode("overwrite").option("overwriteSchema", True)
-        (writer.saveAsTable if in_catalog else writer.save)(location)
+        _replace(ready, location, format)
 
     return write
+
+
+def _replace(rows: DataFrame, location: str, format: str) -> None:
+    writer = rows.write.format(format).mode("overwrite").option("overwriteSchema", True)
+    (writer.saveAsTable if is_catalog_name(location) else writer.save)(location)
