@@ -1,6 +1,5 @@
 """Keeping a model fresh: warm starts, fold-in, and the steps of a nightly run."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -11,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 import mfspark
+from benchmarks import public
 from benchmarks.bench import RANK, Bench
 from benchmarks.contenders import fit_ours
 from benchmarks.measuring import Row, drain, measure, timed
@@ -26,12 +26,7 @@ KINDS: dict[str, dict[str, Any]] = {
 
 def warm(bench: Bench) -> Iterator[Row]:
     """Each night starts from the warm model of the night before, so that any drift adds up."""
-    path = Path(os.environ["MFSPARK_DATA"], "ml-latest-small/ratings.csv")
-    rows = (
-        mfspark.read_interactions(bench.spark, path)
-        .withColumn("at", F.expr("double(time)"))
-        .cache()
-    )
+    rows = public.read(bench.spark, "ml-latest-small").withColumn("at", F.expr("double(time)"))
     ends = rows.approxQuantile("at", [1 - SHARE_A_NIGHT * n for n in range(NIGHTS, -1, -1)], 0)
     first, *nights = (rows.where(F.col("at") <= end) for end in ends)
     for case, settings in KINDS.items():
@@ -46,7 +41,7 @@ def warm(bench: Bench) -> Iterator[Row]:
             gaps.append(100 * (model.info.log[-1].objective / cold[-1].objective - 1))
         yield {
             "case": case,
-            "cold iterations": len(cold),
+            "cold iterations": str(len(cold)),
             "warm iterations, night by night": " ".join(needed),
             "worst gap after a third, %": f"{max(gaps):+.2f}",
         }

@@ -67,7 +67,8 @@ def fill(spark, folder):
                     publish(spark, folder, place, format)
                     break
                 except Exception as error:
-                    assert "No space left" in str(error) or "TASK_WRITE_FAILED" in str(error), error
+                    if "No space left" not in str(error):
+                        raise
                     failures += 1
                     os.truncate(filler, filler.stat().st_size - 16_384 * failures)
         statuses = [row.status for row in mfspark.versions(spark, place / "model").collect()]
