@@ -52,6 +52,7 @@ def test_delta_rs_and_the_documented_sql_agree_with_predict(
     spark, tmp_path, explicit_model, ratings
 ):
     explicit_model.save(tmp_path)
+    explicit_model.save(tmp_path, publish=False)
     reader = QueryBuilder()
     for name in ("versions", "user_factors", "item_factors"):
         reader.register(name, DeltaTable(tmp_path / name))
@@ -63,7 +64,8 @@ def test_delta_rs_and_the_documented_sql_agree_with_predict(
     pairs = ratings.select("user_id", "item_id")
     pairs.createOrReplaceTempView("pairs")
 
-    (query,) = re.findall(r"```sql\n(.*?)```", STORAGE_PAGE.read_text(), re.DOTALL)
+    current, query = re.findall(r"```sql\n(.*?)```", STORAGE_PAGE.read_text(), re.DOTALL)
+    assert sorted(spark.sql(current).collect()) == sorted(explicit_model.user_factors.collect())
     found, expected = spark.sql(query), explicit_model.predict(pairs).drop("source")
     found = found.withColumn("prediction", F.col("prediction").cast("float"))
     order = pairs.columns
