@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-platforms lint benchmark accuracy
+.PHONY: demo test test-platforms lint package benchmark accuracy
 
 demo: .venv/spark.installed
 	$(BIN)/mfspark demo
@@ -17,6 +17,14 @@ lint: .venv/test.installed .venv/lint.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The wheel, and an environment with it for spark-submit's --archives. Spark brings its own pyspark.
+package: | $(BIN)/python
+	rm -rf build/environment dist/mfspark-*.whl
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	$(PYTHON) -m venv --without-pip build/environment
+	$(BIN)/pip --python build/environment install --quiet dist/mfspark-*.whl 'pandas<3'
+	tar -C build/environment -c . | gzip --fast > dist/environment.tar.gz
 
 benchmark: .venv/benchmark.installed
 	$(BIN)/python -m benchmarks $(ARGS)

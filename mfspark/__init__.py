@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from mfspark.store.releases import promote, rollback, versions
     from mfspark.store.results import read_lists
     from mfspark.store.retention import prune
+    from mfspark.tracking import log_to_mlflow
 
+__version__ = "0.3.0"
 __all__ = [
     "ALS",
     "SGD",
@@ -43,6 +45,7 @@ __all__ = [
     "evaluation",
     "forget",
     "load",
+    "log_to_mlflow",
     "promote",
     "prune",
     "publish",
@@ -63,6 +66,7 @@ _HOMES = {
     "with_titles": "data.titles",
     **dict.fromkeys(["promote", "rollback", "versions"], "store.releases"),
     **dict.fromkeys(["forget", "publish"], "lifecycle"),
+    "log_to_mlflow": "tracking",
     "prune": "store.retention",
     "read_lists": "store.results",
     "evaluation": "evaluation",

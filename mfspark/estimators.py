@@ -1,6 +1,5 @@
 """The estimators: settings that can be fitted to a DataFrame."""
 
-import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from mfspark.data.parsing import check_frame
-from mfspark.errors import SettingError, SetupError
+from mfspark.errors import SettingError
 from mfspark.fitting import Prepared, prepare
 from mfspark.model import Model
 from mfspark.settings import ALSSettings, Columns, Resuming, SGDSettings, TrainingSettings
@@ -55,7 +54,6 @@ class Estimator(TrainingSettings):
                 with self.prepare(ratings, validation, views, Columns(**columns)) as prepared:
                     return prepared.fit(self, warm_start, checkpoints)
             except Exception as error:  # its class differs between classic Spark and Connect
-                _explain_missing_module(error)
                 if not restarts or _LOST_CHECKPOINT not in str(error):
                     raise
             announce("Executors that held both copies of a block died; starting again.")
@@ -97,11 +95,3 @@ class ALS(ALSSettings, Estimator):
 @dataclass(frozen=True, kw_only=True)
 class SGD(SGDSettings, Estimator):
     """Stratified stochastic gradient descent, for ratings. See docs/models.md."""
-
-
-def _explain_missing_module(error: Exception) -> None:
-    if missing := re.search(r"ModuleNotFoundError: No module named '(\w+)", str(error)):
-        raise SetupError(
-            f"Spark's Python workers cannot import {missing[1]}. Install mfspark on every "
-            "executor, and point PYSPARK_PYTHON at that Python before Spark starts."
-        ) from None

@@ -5,21 +5,22 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from importlib.metadata import version
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from mfspark import staging
+from mfspark import __version__, staging
 from mfspark.blocks.chunks import HELD_OUT, TRAINING, Survey, rescatter
 from mfspark.blocks.cutting import SIDES
 from mfspark.data.interactions import Interactions
 from mfspark.engines import platform
 from mfspark.engines.base import Engine, Mail
 from mfspark.engines.cluster import ClusterEngine
+from mfspark.engines.holding import hold
 from mfspark.engines.memory import MemoryEngine
 from mfspark.engines.planning import Plan, Resources, Shape, choose
 from mfspark.engines.resources import survey_resources
+from mfspark.engines.tasks import plain_setup_errors
 from mfspark.errors import InputError, SettingError
 from mfspark.evaluation.metrics import evaluate
 from mfspark.model import Model
@@ -48,7 +49,11 @@ def prepare(
     data = Interactions.prepare(ratings, validation, views, columns, settings.model)
     resolved, resources = _resolved(settings, data), survey_resources(ratings.sparkSession)
     model, guess = resolved.model, settings.blocks or resources.cluster_cores  # saves a pass
-    with platform.tuned(ratings.sparkSession), ClusterEngine(guess) as cluster:
+    with (
+        platform.tuned(ratings.sparkSession),
+        plain_setup_errors(),
+        ClusterEngine(guess) as cluster,
+    ):
         chunks = cluster.ingest(staging.packing(data.frames, guess, model.temporal))
         survey: Survey = chunks.total or Survey()
         data.check(survey)
@@ -59,6 +64,21 @@ def prepare(
         _introduce(data, survey, plan, settings.progress)
         engine, chunks = _hand_over(cluster, chunks, plan, resources)
         yield Prepared(data, survey, plan, engine, cut(engine, chunks, plan.layout, model))
+
+
+def survey_input(
+    settings: TrainingSettings,
+    ratings: DataFrame,
+    validation: DataFrame | None,
+    views: DataFrame | None,
+    columns: Columns,
+) -> Survey:
+    """Read the input as training would, and refuse what it would, but keep nothing."""
+    data = Interactions.prepare(ratings, validation, views, columns, settings.model)
+    with platform.tuned(ratings.sparkSession), ClusterEngine(1) as cluster:
+        survey = cluster.ingest(staging.packing(data.frames, 0, settings.model.temporal)).total
+    data.check(survey or Survey())
+    return survey
 
 
 @dataclass(frozen=True)
@@ -79,7 +99,7 @@ class Prepared:
         settings, shelf = _resolved(settings, self.data), None
         if checkpoints:
             start = warm_start and warm_start.info.to_json()
-            how = fingerprint(repr(self.plan.layout), self.plan.engine, start, version("mfspark"))
+            how = fingerprint(repr(self.plan.layout), self.plan.engine, start, __version__)
             label = f"{self._fingerprint(settings)}-{how}"
             shelf = Checkpoints(self.data.spark, checkpoints[0], label, checkpoints[1], self.engine)
 
@@ -121,7 +141,7 @@ class Prepared:
         held_out = self.data.frames[HELD_OUT]
         every = max(1, held_out.select("user").distinct().count() // JUDGED_USERS)
         sample = held_out.where(F.pmod(F.hash(F.col("user").cast("string")), F.lit(every)) == 0)
-        return platform.checkpoint(sample, eager=True).frame
+        return hold(sample, eager=True).frame
 
     def _model(self, settings: TrainingSettings, trained: loop.Trained) -> Model:
         info, rows = (

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from mfspark.checked import refuse_unknown
 from mfspark.data.columns import column
 from mfspark.data.parsing import as_id_type, type_of
-from mfspark.engines import platform
+from mfspark.engines.holding import hold
 from mfspark.evaluation.metrics import evaluate
 from mfspark.model import Model
 from mfspark.scoring.workshop import stored_rows, with_items
@@ -63,7 +63,7 @@ def forget(spark: SparkSession, location: Any, users: DataFrame) -> dict[str, in
 def _shortfalls(
     model: Model, current: Model | None, held_out: DataFrame, columns: Columns, gating: Gating
 ) -> list[str]:
-    implicit, rows = model.info.implicit, platform.checkpoint(held_out, eager=False).frame
+    implicit, rows = model.info.implicit, hold(held_out, eager=False).frame
     metric = "ndcg@10" if implicit else "rmse"
     margin = MARGINS[metric] if gating.margin is None else gating.margin
     names = model.columns_in(rows, columns, ("user", "item"))
@@ -86,7 +86,7 @@ def _shortfalls(
     if current is None or reasons:
         return reasons
     # On pairs that it was trained on, the current model would look far better or far worse.
-    unseen = platform.checkpoint(_unseen(current, rows, names), eager=False).frame
+    unseen = hold(_unseen(current, rows, names), eager=False).frame
     if not (count := unseen.count()):
         announce("The current model was trained on all held-out pairs, so it is not compared.")
         return []

@@ -1,13 +1,13 @@
 """One fit's checkpoints, kept at a model's location."""
 
 import time
-from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from mfspark.blocks.messages import Message
+from mfspark.compat import to_arrow, union
 from mfspark.engines import wire
 from mfspark.engines.base import Engine, Mail
 from mfspark.engines.memory import MemoryEngine
@@ -37,7 +37,7 @@ class Checkpoints:
             as_frame(self._spark, rows).withColumn("part", F.lit(number))
             for number, rows in enumerate(parts, _HEAD)
         )
-        self._shelf.put(reduce(DataFrame.union, numbered), self._label, spare=0)
+        self._shelf.put(union(numbered), self._label, spare=0)
         self._last = time.monotonic()
 
     def take(self) -> tuple[Snapshot, list[Mail]] | None:
@@ -47,7 +47,7 @@ class Checkpoints:
         def part(number: int) -> DataFrame:
             return rows.where(F.col("part") == number).select(*wire.SCHEMA.names)
 
-        ((_, _, (snapshot, count), _),) = wire.decode(part(_HEAD).toArrow().to_batches())
+        ((_, _, (snapshot, count), _),) = wire.decode(to_arrow(part(_HEAD)).to_batches())
         fetched = isinstance(self._engine, MemoryEngine)
-        parts = (frame.toArrow() if fetched else frame for frame in map(part, range(count)))
+        parts = (to_arrow(frame) if fetched else frame for frame in map(part, range(count)))
         return snapshot, list(map(self._engine.mail_of, parts))

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from mfspark.blocks.chunks import pack
 from mfspark.blocks.known import offer
+from mfspark.compat import to_arrow
 from mfspark.data.interactions import Interactions
 from mfspark.data.parsing import as_id_type, type_of
 from mfspark.engines import platform
@@ -45,7 +46,7 @@ def ingest(engine: Engine, *groups: Sources) -> list[Mail]:
         return list(map(engine.ingest, groups))
 
     def sent(frame: DataFrame, sender: Sender) -> list:
-        return list(sender(frame.toArrow().to_batches()))
+        return list(sender(to_arrow(frame).to_batches()))
 
     with ThreadPoolExecutor(sum(map(len, groups))) as pool:
         running = [[pool.submit(sent, *source) for source in group] for group in groups]

@@ -1,25 +1,36 @@
 # Databricks notebook source
 # MAGIC %md
 # MAGIC # mfspark quick start
-# MAGIC Trains on made-up play counts and recommends. Install mfspark on the cluster first, without
-# MAGIC its `spark` extra.
+# MAGIC Trains on made-up play counts, recommends, and says why. First install mfspark's wheel,
+# MAGIC without extras: `%pip install /Volumes/.../mfspark-0.3.0-py3-none-any.whl`.
 
 # COMMAND ----------
-
-from pyspark.sql import SparkSession
 
 import mfspark
 from mfspark.data.synthetic import play_counts
 
-spark = SparkSession.builder.getOrCreate()
-plays = spark.createDataFrame(play_counts(listeners=500))
+dbutils.widgets.text("listeners", "500")
+dbutils.widgets.text("rank", "16")
+
+plays = spark.createDataFrame(play_counts(int(dbutils.widgets.get("listeners"))).to_pandas())
+model = mfspark.ALS(implicit=True, rank=int(dbutils.widgets.get("rank"))).fit(plays)
+model  # noqa: B018
 
 # COMMAND ----------
 
-model = mfspark.ALS(implicit=True, rank=16).fit(plays)
 recommendations = model.recommend(k=5)
-recommendations.orderBy("user_id", "rank").show(10)
+display(recommendations.orderBy("user_id", "rank"))
 
 # COMMAND ----------
 
-model.similar_items(k=3).orderBy("item_id", "rank").show(9)
+# MAGIC %md
+# MAGIC A track's name shows its genre, so you can judge its neighbours and the reasons for a list.
+
+# COMMAND ----------
+
+display(model.similar_items(k=3).orderBy("item_id", "rank"))
+
+# COMMAND ----------
+
+first = recommendations.where("user_id = 'listener-0000' AND rank = 1")
+display(model.explain(first).orderBy("contribution", ascending=False))

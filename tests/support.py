@@ -14,6 +14,7 @@ import mfspark
 from mfspark.blocks.chunks import HELD_OUT, TRAINING, VIEWED, pack
 from mfspark.blocks.cutting import Layout
 from mfspark.blocks.known import offer
+from mfspark.compat import from_arrow, to_arrow
 from mfspark.engines.memory import MemoryEngine
 from mfspark.settings import ALGORITHMS, TrainingSettings
 from mfspark.tables import Contents, Priors
@@ -77,7 +78,7 @@ def table_of(rows, *more):
 
 
 def frame_of(spark, table):
-    return spark.createDataFrame(table).withColumnsRenamed({"user": "user_id", "item": "item_id"})
+    return from_arrow(spark, table).withColumnsRenamed({"user": "user_id", "item": "item_id"})
 
 
 @dataclass
@@ -88,7 +89,7 @@ class Side:
 
     @staticmethod
     def of(table):
-        table = (table if isinstance(table, pa.Table) else table.toArrow()).sort_by("id")
+        table = (table if isinstance(table, pa.Table) else to_arrow(table)).sort_by("id")
         factors = np.array(table["factors"].to_pylist(), np.float64)
         return Side(table["id"].to_pylist(), factors, table["bias"].to_numpy().astype(np.float64))
 

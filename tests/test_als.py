@@ -14,6 +14,7 @@ from pyspark import TaskContext
 from pyspark.ml.recommendation import ALS as MLlibALS
 from pyspark.sql import functions as F
 
+import mfspark
 from mfspark import ALS, InputError, SettingError
 from mfspark.engines import cluster
 from tests.reference.dense import DenseProblem
@@ -208,3 +209,12 @@ def test_bad_calls(ratings):
         ALS(patience=2).fit(ratings)
     with pytest.raises(SettingError, match="Did you mean 'user_col'"):
         ALS().fit(ratings, userCol="x")
+
+
+def test_an_executor_with_another_version_says_so(ratings, explicit_model, monkeypatch):
+    message = rf"has mfspark {mfspark.__version__}, but the driver has mfspark 9\.9\. Install"
+    monkeypatch.setattr(mfspark, "__version__", "9.9")
+    with pytest.raises(mfspark.SetupError, match=f"^An executor's Python .* {message}"):
+        ALS().fit(ratings)
+    with pytest.raises(Exception, match=message):
+        explicit_model.recommend().collect()

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 import mfspark
 from mfspark import ALS, SGD, InputError, SettingError
+from mfspark.compat import to_arrow
 from tests.reference import predicting
 from tests.support import Side, dated, frame_of, table_of
 
@@ -50,7 +51,7 @@ def reference(model, pairs):
     days = (
         (info.first_day, info.last_day) if "time" in pairs.column_names and info.temporal else None
     )
-    scores = predicting.scores(*(frame.toArrow() for frame in tables), pairs, days)
+    scores = predicting.scores(*(to_arrow(frame) for frame in tables), pairs, days)
     return np.clip(info.offset + scores, info.lowest, info.highest)
 
 
@@ -72,8 +73,8 @@ def test_it_is_saved_whole(spark, model, location):
 
 
 def test_predictions_follow_from_the_tables_and_match_the_log(spark, model):
-    scored = model.predict(frame_of(spark, HELD_OUT)).toArrow()
-    scored = scored.rename_columns({"user_id": "user", "item_id": "item"})
+    scored = model.predict(frame_of(spark, HELD_OUT))
+    scored = to_arrow(scored.withColumnsRenamed({"user_id": "user", "item_id": "item"}))
     np.testing.assert_allclose(scored["prediction"], reference(model, scored), atol=1e-5)
     rmse = np.sqrt(np.mean((scored["prediction"].to_numpy() - scored["value"].to_numpy()) ** 2))
     assert rmse == pytest.approx(model.info.log[-1].validation_rmse, rel=1e-4)
@@ -81,10 +82,8 @@ def test_predictions_follow_from_the_tables_and_match_the_log(spark, model):
 
 def test_recommendations_are_the_best_unseen_predictions(model):
     for seconds in [None, TRAINING["time"][0].as_py()][: 1 + model.info.temporal]:
-        listed = (
-            model.recommend(20, as_of=seconds)
-            .toArrow()
-            .sort_by([("user_id", "ascending"), ("rank", "ascending")])
+        listed = to_arrow(model.recommend(20, as_of=seconds)).sort_by(
+            [("user_id", "ascending"), ("rank", "ascending")]
         )
         pairs = pa.table({"user": listed["user_id"], "item": listed["item_id"]})
         assert len(pairs) == 20 * model.info.counts.users - len(TRAINING)

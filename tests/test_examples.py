@@ -1,7 +1,6 @@
-"""The README's example and the notebook, run as they stand."""
+"""The examples in the README and the docs, run as they stand."""
 
 import re
-import runpy
 
 import pyarrow.csv
 
@@ -16,11 +15,6 @@ def test_the_readme_s_example(spark, tmp_path, table):
     exec(re.sub(r'"(ratings\.csv|models/films)"', rf'"{tmp_path}/\1"', code), names)
     assert names["model"].version is not None
     assert names["best"].select("user_id").distinct().count() == 40
-
-
-def test_the_quick_start_notebook(spark):
-    names = runpy.run_path(str(ROOT / "notebooks/quick_start.py"))
-    assert names["recommendations"].count() == 5 * 500
 
 
 def test_the_example_on_evaluation(spark):

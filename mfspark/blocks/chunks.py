@@ -106,7 +106,7 @@ class Survey:
 def pack(
     batches: Iterable[pa.RecordBatch], blocks: int, kind: int, dated: bool = False
 ) -> Iterator[Message]:
-    """Chunks for the user blocks, then a survey. Columns: user, item, value[, weight][, time].
+    """Chunks for any user blocks, then a survey. Columns: user, item, value[, weight][, time].
 
     If `dated`, every row must have a time that a stamp can hold.
     """
@@ -117,7 +117,7 @@ def pack(
         if len(complete) and not survey.faults:
             chunk = _chunk(complete, kind)
             survey += _survey(chunk)
-            yield from chunk.scatter(blocks)
+            yield from chunk.scatter(blocks) if blocks else ()
     yield report(survey)
 
 

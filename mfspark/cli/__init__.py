@@ -20,7 +20,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command, values = parse(sys.argv[1:] if arguments is None else arguments)
         require("pyspark", "pandas")
         # Imported late, so that --help and a mistyped flag answer at once.
-        commands = importlib.import_module("mfspark.cli.commands")
-        getattr(commands, command.replace("-", "_"))(values)
+        importlib.import_module("mfspark.cli.commands").run(command, values)
     except MfsparkError as error:
         raise SystemExit(f"mfspark: error: {error}") from None

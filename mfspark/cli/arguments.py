@@ -4,9 +4,9 @@ import argparse
 import dataclasses
 import tomllib
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
+from mfspark import __version__
 from mfspark.checked import Settings, describe, kinds_of, refuse_unknown
 from mfspark.cli.options import COMMANDS, Fitting
 from mfspark.errors import SettingError
@@ -46,7 +46,7 @@ def _fields(groups: Sequence[type[Settings]]) -> dict[str, dataclasses.Field]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("mfspark", description="Matrix factorization on Spark.")
-    parser.add_argument("--version", action="version", version=version("mfspark"))
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (summary, groups) in COMMANDS.items():
         command = commands.add_parser(

@@ -12,6 +12,7 @@ from mfspark.cli import inputs, options
 from mfspark.cli.arguments import search_space
 from mfspark.cli.inputs import Values
 from mfspark.cli.session import SHORT_JOB, get_session, session_for
+from mfspark.compat import from_arrow
 from mfspark.data.columns import STANDARD_NAMES, as_options, column
 from mfspark.data.interactions import SIDES
 from mfspark.data.locations import as_text
@@ -19,8 +20,11 @@ from mfspark.data.parsing import common_id_type, type_of
 from mfspark.data.reading import read_table
 from mfspark.data.synthetic import play_counts
 from mfspark.data.titles import with_titles
+from mfspark.engines import holding
+from mfspark.engines.tasks import plain_setup_errors
 from mfspark.errors import SettingError
 from mfspark.estimators import ALS
+from mfspark.fitting import survey_input
 from mfspark.model import Model, load
 from mfspark.settings import (
     Columns,
@@ -40,14 +44,29 @@ from mfspark.store import releases, retention
 from mfspark.store.publishing import data_time
 from mfspark.store.results import plan_results, write_results
 from mfspark.store.versions import ModelStore
+from mfspark.tracking import log_to_mlflow, require_mlflow
 from mfspark.training.progress import announce
 
 PRINTED_ROWS = 20
 
 
+def run(command: str, values: Values) -> None:
+    with holding.tidy(options.Common.pick(values).scratch), plain_setup_errors():
+        globals()[command.replace("-", "_")](values)
+
+
+def validate(values: Values) -> None:
+    estimator, ratings, more = inputs.for_fitting(session_for(values, writes_delta=False), values)
+    found = survey_input(estimator, ratings, more["validation"], more["views"], Columns.pick(more))
+    counts = {"rows": found.ratings, "skipped_rows": found.skipped}
+    print(json.dumps(counts | {"about_users": found.users, "about_items": found.items}))
+
+
 def train(values: Values) -> None:
     job, saving = options.Training.pick(values), Saving.pick(values)
     data_time(saving)  # a bad one is refused before the training
+    if job.mlflow:
+        require_mlflow()
     spark = session_for(values, writes_delta=job.format != "parquet")
     estimator, ratings, more = inputs.for_fitting(spark, values)
     frames = [ratings] if more["views"] is None else [ratings, more["views"]]
@@ -66,6 +85,8 @@ def train(values: Values) -> None:
     run = vars(saving) | {"publish": at_once, "gate": gating.gate, "max_fall": gating.max_fall}
     version = model.save(job.model, job.format, **run)
     announce(f"saved {model!r} to {job.model}", estimator.progress)
+    if job.mlflow:
+        log_to_mlflow(model, job.model, version)
     if held_out:
         lifecycle.publish(spark, job.model, version, **held_out, **vars(gating))
     print(version)
@@ -214,7 +235,7 @@ def forget(values: Values) -> None:
 
 def demo(values: Values) -> None:
     folder, spark = Path(options.Demo.pick(values).output).absolute(), get_session(SHORT_JOB)
-    plays = spark.createDataFrame(play_counts())
+    plays = from_arrow(spark, play_counts())
     write_results(plays, folder / "plays", "delta", "delta")
     ALS(implicit=True, rank=16, engine="cluster", blocks=2).fit(plays).save(folder / "model")
 

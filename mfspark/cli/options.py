@@ -22,6 +22,11 @@ from mfspark.settings import (
 
 
 @dataclass(frozen=True, kw_only=True)
+class Common(Settings):
+    scratch: str | None = setting(None, "schema for scratch tables, where Spark has no checkpoints")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fitting(Settings):
     input: str = setting(None, "path or catalog name of the interactions")
     validation: str | None = setting(None, "held-out interactions, in the form of the input")
@@ -35,6 +40,7 @@ class Training(Settings):
     format: str | None = setting(None, "of the factor tables; delta if new", choices=FORMATS)
     warm_start: bool = setting(False, "go on from the current version, if there is one")
     checkpoints: bool = setting(True, "keep checkpoints beside the model, and resume from them")
+    mlflow: bool = setting(False, "log the settings, the curves and the location to MLflow")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,7 +155,8 @@ class Demo(Settings):
 
 
 _FITTING: list[type[Settings]] = [Fitting, *ALGORITHMS.values(), Columns, Source, Events]
-COMMANDS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
+_OWN: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
+    "validate": ("check an input as training would", (*_FITTING,)),
     "train": ("train a model and save it", (Training, *_FITTING, Saving, Trying, Gating, Resuming)),
     "fold-in": (
         "take new events in without training",
@@ -175,4 +182,7 @@ COMMANDS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
     "promote": ("make a saved version current, gate or no gate", (Promoting,)),
     "rollback": ("withdraw the current version, for the one before it", (Withdrawing,)),
     "demo": ("train on made-up listeners and show one's recommendations", (Demo,)),
+}
+COMMANDS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
+    name: (summary, (*groups, Common)) for name, (summary, groups) in _OWN.items()
 }

@@ -41,6 +41,12 @@ def files_at(spark: SparkSession, path: str) -> list[str]:
         return []
 
 
+def empty_folder(spark: SparkSession, path: str) -> None:
+    """Spark deletes only by overwriting, and with partitions no rows make no file."""
+    nothing = spark.range(0).selectExpr("id", "id AS part").write.partitionBy("part")
+    nothing.mode("overwrite").option("partitionOverwriteMode", "static").parquet(path)
+
+
 def is_delta(spark: SparkSession, path: str) -> bool:
     return bool(files_at(spark, f"{path}/_delta_log/*.json"))
 

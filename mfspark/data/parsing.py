@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from mfspark.blocks.stamps import DAYS_IN_1970, SECONDS_IN_DAY
+from mfspark.compat import is_frame, try_cast
 from mfspark.data.columns import column
 from mfspark.errors import EXAMPLES, InputError, SettingError
 
@@ -30,7 +31,7 @@ def type_of(frame: DataFrame, name: str) -> T.DataType:
 
 
 def check_frame(frame: object) -> None:
-    if not isinstance(frame, DataFrame):
+    if not is_frame(frame):
         raise InputError(
             f"Expected a Spark DataFrame, not {type(frame).__module__}.{type(frame).__name__}. "
             "Make one with mfspark.read_interactions or spark.createDataFrame."
@@ -61,7 +62,7 @@ def as_id_type(ids: Column, given: T.DataType, wanted: T.DataType) -> Column:
     """Null where no id of the wanted type could match, as with "007" among integers."""
     if given == wanted:
         return ids
-    common, own = common_id_type(wanted, given), ids.try_cast(wanted)
+    common, own = common_id_type(wanted, given), try_cast(ids, wanted)
     return F.when(own.cast(common) == ids.cast(common), own)
 
 
@@ -120,7 +121,7 @@ def _number(text: Column) -> Column:
     """A decimal comma is read as one, unless it may as well part thousands, as in 1,234."""
     comma = text.rlike(r"^[+-]?\d+,\d+$") & ~text.rlike(r"^[+-]?[1-9]\d{0,2},\d{3}$")
     pointed = F.when(comma, F.translate(text, ",", "."))
-    number = F.coalesce(text.try_cast("double"), pointed.try_cast("double"))
+    number = F.coalesce(try_cast(text, "double"), try_cast(pointed, "double"))
     return F.when(F.abs(number) < float("inf"), number)
 
 
@@ -135,7 +136,7 @@ def _time(text: Column, pattern: str | None) -> Column:
     if pattern:
         return F.try_to_timestamp(text, F.lit(pattern))
     # Failed casts are slow, so each kind of text goes to its own.
-    iso = F.when(text.rlike(r"^\d{4}-\d"), text.try_cast("timestamp"))
+    iso = F.when(text.rlike(r"^\d{4}-\d"), try_cast(text, "timestamp"))
     return iso.otherwise(_from_epoch(_number(text)))
 
 

@@ -4,9 +4,9 @@ A step's messages are shuffled to their blocks' partitions and checkpointed ther
 are partitioned alike, so a later step reads their union in place and ratings never move again.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Self
 
@@ -16,9 +16,12 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
+from mfspark import compat
 from mfspark.blocks.messages import REPORT, BlockFunction, Message, report, summed
+from mfspark.compat import union
 from mfspark.engines import platform, tasks, wire
 from mfspark.engines.base import Mail, TableFunction
+from mfspark.engines.holding import Held, hold, on_executors
 
 Sender = Callable[[tasks.Batches], Iterable[Message]]
 DIRECT_REPORTS = 64  # more are first added up on the executors
@@ -32,7 +35,7 @@ class ClusterEngine:
 
     def __init__(self, partitions: int) -> None:
         self.partitions = partitions
-        self._held: list[platform.Checkpoint] = []
+        self._held: list[Held] = []
 
     def __enter__(self) -> Self:
         return self
@@ -47,34 +50,39 @@ class ClusterEngine:
             self._map(frame, partial(tasks.send, sender, number, self.partitions))
             for number, (frame, sender) in enumerate(sources)
         ]
-        with platform.setting(sent[0].sparkSession, platform.BATCH_BYTES, platform.UNMEASURED):
-            return self._hold(functools.reduce(DataFrame.union, sent))
+        with platform.configured(sent[0].sparkSession, {platform.BATCH_BYTES: platform.UNMEASURED}):
+            return self._hold(union(sent))
 
     def forward(self, function: Callable[[Message], Iterable[Message]], mail: Mail) -> Mail:
         """Replace each message where it lies, and deliver the results."""
         task = partial(tasks.send, partial(_forwarded, function), 0, self.partitions)
-        return self._hold(self._by_block(self._map(_chosen(mail), task)))
+        return self.mail_of(self._map(_chosen(mail), task))
 
     def download(self, mail: Mail) -> Iterable[Message]:
-        return wire.decode(_chosen(mail).toArrow().to_batches())
+        with _large_rows(rows := _chosen(mail)):
+            return wire.decode(compat.to_arrow(rows).to_batches())
 
     def run(self, function: BlockFunction, *inputs: Mail) -> Mail:
         sent = self._map(self._deliver(inputs), partial(tasks.exchange, function, self.partitions))
-        return self._hold(self._by_block(sent))
+        return self.mail_of(sent)
 
     def tabulate(self, function: TableFunction, schema: pa.Schema, *inputs: Mail) -> DataFrame:
         task = partial(tasks.tabulate, function)
         rows = self._map(self._deliver(inputs), task, from_arrow_schema(schema))
-        return platform.checkpoint(rows, eager=True).frame
+        with _large_rows(rows):
+            return hold(rows, eager=True).frame
 
     def rows_of(self, mail: Mail) -> DataFrame:
         return _chosen(mail)
 
     def mail_of(self, rows: DataFrame) -> Mail:
-        return self._hold(self._by_block(rows))
+        with _large_rows(rows):  # a table would forget the shuffle
+            return self._hold(self._by_block(rows) if on_executors(rows.sparkSession) else rows)
 
     def narrow(self, mail: Mail) -> Mail:
-        self._held.append(platform.checkpoint(_chosen(mail), eager=True))
+        if not on_executors(mail.held.frame.sparkSession):  # a table's other topics are not read
+            return mail
+        self._held.append(hold(_chosen(mail), eager=True))
         kept = Mail(self._held[-1], mail.total)
         self.release(mail)
         return kept
@@ -91,11 +99,11 @@ class ClusterEngine:
 
     def _deliver(self, inputs: Iterable[Mail]) -> DataFrame:
         # Spark drops this shuffle where it can see that the union is already partitioned.
-        return self._by_block(functools.reduce(DataFrame.union, map(_chosen, inputs)))
+        return self._by_block(union(map(_chosen, inputs)))
 
     def _hold(self, sent: DataFrame) -> Mail:
         """One job both fills the checkpoint and fetches the reports."""
-        held = platform.checkpoint(sent, eager=False)
+        held = hold(sent, eager=False, filtered_by="topic")
         self._held.append(held)
         reports = held.frame.where(f"topic = '{REPORT}'")
         if self.partitions > DIRECT_REPORTS:
@@ -103,6 +111,10 @@ class ClusterEngine:
             reports = self._map(groups, partial(tasks.send, _subtotal, 0, 1))
         pieces = pa.RecordBatch.from_pylist([r.asDict() for r in reports.collect()], wire.SCHEMA)
         return Mail(held, summed(wire.decode([pieces])))
+
+
+def _large_rows(frame: DataFrame) -> AbstractContextManager:
+    return platform.configured(frame.sparkSession, compat.FOR_LARGE_ROWS)
 
 
 def _subtotal(batches: tasks.Batches) -> Iterable[Message]:

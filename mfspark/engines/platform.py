@@ -2,15 +2,15 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
+
+from mfspark.compat import BATCH_ROWS, from_arrow, is_classic
 
 UPLOAD_BYTES = 4 << 20
 BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
@@ -22,14 +22,10 @@ TUNING = {
     "spark.sql.adaptive.enabled": "false",
     # Small batches come from the JVM's buffer pool; large ones are mapped afresh each time.
     BATCH_BYTES: str(1 << 20),
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "10000",
+    BATCH_ROWS: "10000",
     # Rows uploaded from the driver would otherwise be copied into every query plan.
     "spark.sql.execution.arrow.localRelationThreshold": "0",
 }
-
-
-def is_classic(spark: SparkSession) -> bool:
-    return not type(spark).__module__.startswith("pyspark.sql.connect")
 
 
 def option(spark: SparkSession, key: str, default: str) -> str:
@@ -79,9 +75,9 @@ def tuned(spark: SparkSession) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def setting(spark: SparkSession, key: str, value: str) -> Iterator[None]:
-    """A speed-up for one step, where the platform allows it."""
-    before = _changed(spark, {key: value})
+def configured(spark: SparkSession, settings: dict[str, str]) -> Iterator[None]:
+    """Speed-ups for one step, where the platform allows them."""
+    before = _changed(spark, settings)
     try:
         yield
     finally:
@@ -106,34 +102,8 @@ def _restore(spark: SparkSession, before: dict[str, str | None]) -> None:
             spark.conf.set(key, value)
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """A DataFrame cut from its lineage and held by the executors."""
-
-    frame: DataFrame
-    free: Callable[[], None]
-
-
-def checkpoint(frame: DataFrame, eager: bool) -> Checkpoint:
-    """On a cluster each partition is held twice, so that losing one executor loses nothing."""
-    spark = frame.sparkSession
-    level = StorageLevel(True, True, False, True, 1 if is_local(spark) else 2)
-    held = frame.localCheckpoint(eager, level)
-    if not is_classic(spark):  # the server frees it once the DataFrame is dropped
-        return Checkpoint(held, lambda: None)
-
-    def free() -> None:
-        # Left alone, blocks and shuffle files would wait for a garbage collection in the driver.
-        spark.sparkContext._jsc.sc().unpersistRDD(held._jdf.logicalPlan().rdd().id(), False)
-        frame._jdf.queryExecution().toRdd().cleanShuffleDependencies(False)
-
-    return Checkpoint(held, free)
-
-
 def upload(spark: SparkSession, table: pa.Table) -> DataFrame:
     """A DataFrame of the table's rows, held by the driver's JVM. Each batch becomes a task."""
-    if not len(table):
-        return spark.createDataFrame([], from_arrow_schema(table.schema))
-    rows = max(1, len(table) * UPLOAD_BYTES // table.nbytes)
+    rows = max(1, len(table) * UPLOAD_BYTES // max(table.nbytes, 1))
     batches = [table.slice(first, rows).combine_chunks() for first in range(0, len(table), rows)]
-    return spark.createDataFrame(pa.concat_tables(batches)).coalesce(core_count(spark))
+    return from_arrow(spark, pa.concat_tables(batches or [table])).coalesce(core_count(spark))

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from mfspark.checked import refuse_unknown
 from mfspark.data.columns import missing_column
 from mfspark.data.parsing import common_id_type, type_of, typed
-from mfspark.engines import platform
+from mfspark.engines.holding import hold
 from mfspark.errors import InputError, SettingError
 from mfspark.model import Model
 from mfspark.scoring.cells import BASELINE, SEEN
@@ -34,13 +34,13 @@ def evaluate(
         raise SettingError(f"evaluate takes a fitted model first, not a {type(model).__name__}.")
     refuse_unknown(options, [*Judging.names(), *Columns.names()])
     how, rows = Judging.pick(options), _rows(model, test, Columns.pick(options))
-    held = [platform.checkpoint(rows, eager=False)]  # read once, so that all figures agree
+    held = [hold(rows, eager=False)]  # read once, so that all figures agree
     try:
         rows = held[0].frame
         complete = rows.dropna(subset=_NEEDED).where("weight > 0")
         ours, theirs, counts = _errors(model, rows, baseline)
         if ranking:
-            held.append(platform.checkpoint(_relevant(model, complete, how), eager=False))
+            held.append(hold(_relevant(model, complete, how), eager=False))
             truth = held[1].frame
             lists = model.judged_lists(how.k, truth, how.exclude_seen, baseline)
             ranked, popular, user_counts = _ranking(model, lists, truth.count(), how.k)

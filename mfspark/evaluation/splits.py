@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from mfspark.checked import refuse_unknown
+from mfspark.compat import to_arrow
 from mfspark.data.columns import find_columns, missing_column
 from mfspark.data.parsing import check_frame, moment, typed
 from mfspark.errors import InputError, SettingError
@@ -78,7 +79,7 @@ def _draw(fields: dict[str, Column], seed: int) -> Column:
 def _fresh_draw(ratings: DataFrame, fields: dict[str, Column], seed: int) -> Column:
     """One part of an earlier split with this seed lacks a stretch of the numbers."""
     draw = _draw(fields, seed)
-    sample = np.unique(ratings.select(draw).limit(_SAMPLE).toArrow()[0])
+    sample = np.unique(to_arrow(ratings.select(draw).limit(_SAMPLE))[0])
     if np.diff(np.r_[0, sample, 1]).max() * len(sample) > _WIDEST_GAP:
         raise InputError(
             f"These rows are one part of a split with seed {seed}, so that seed would part them "
@@ -101,7 +102,7 @@ def _first_held_out(times: DataFrame, share: float) -> int:
     times, wanted, found = times.dropna(), None, 0
     for unit in _TIME_UNITS:
         period = F.expr(f"(at - pmod(at, {unit})) div {unit}")
-        counted = times.groupBy(period.alias("period")).count().toArrow()
+        counted = to_arrow(times.groupBy(period.alias("period")).count())
         if not len(counted):
             raise InputError("No row has a time. Check time_col (--time-col), or split by hash.")
         counted = counted.sort_by([("period", "descending")])

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from mfspark.compat import from_arrow
 from mfspark.errors import InputError, SettingError, TrainingError
 from mfspark.evaluation.metrics import ERRORS, RANKING, evaluate
 from mfspark.evaluation.spaces import candidates
@@ -76,7 +77,7 @@ def tune(
     if not scored:
         raise TrainingError(f"No trial gave a model. {rows[-1]['error']}")
     best = (min if metric in ERRORS else max)(scored, key=lambda row: row["score"])
-    table = ratings.sparkSession.createDataFrame(_table(rows))
+    table = from_arrow(ratings.sparkSession, _table(rows))
     return Tuned(tried[best["trial"] - 1], best["score"], table)
 
 

@@ -12,7 +12,7 @@ from mfspark.blocks.chunks import HELD_OUT, TRAINING
 from mfspark.blocks.cutting import ITEMS, MEMBERS, PLACES, RATINGS, ROWS, USERS
 from mfspark.data.interactions import packed_type
 from mfspark.data.parsing import as_id_type, type_of
-from mfspark.engines import platform
+from mfspark.engines.holding import hold
 from mfspark.errors import SettingError
 from mfspark.scoring.predict import predict
 from mfspark.scoring.reasons import Reasons, combined
@@ -46,7 +46,7 @@ def explain(tables: Tables, pairs: DataFrame, count: int) -> DataFrame:
     for side, rows in ("user", users), ("item", items):
         own = as_id_type(F.col(side), type_of(pairs, side), type_of(rows, f"own_{side}"))
         scored = scored.join(rows, own == F.col(f"own_{side}"), "left")
-    scored = platform.checkpoint(scored, eager=False).frame  # lists and samples are made once
+    scored = hold(scored, eager=False).frame  # lists and samples are made once
     known = scored.where("source = 'model' AND has_past").select("own_user", "code")
     shares = _shares(tables, known.toDF("id", "item"), settings, count)
     shares = shares.withColumn("own_user", F.col("user").cast(kind)).drop("user")
@@ -62,10 +62,10 @@ def explain(tables: Tables, pairs: DataFrame, count: int) -> DataFrame:
 
 
 def _parts(offset: float) -> Column:
-    def part(name: str, share: Column, code: Column | None = None) -> Column:
+    def part(kind: str, share: Column, code: Column | None = None) -> Column:
         code = F.lit(None).cast("int") if code is None else code
-        fields = F.lit(name), code, share.cast("double")
-        return F.struct(*map(Column.alias, fields, ("part", "code", "contribution")))
+        fields = {"part": F.lit(kind), "code": code, "contribution": share.cast("double")}
+        return F.struct(*(field.alias(name) for name, field in fields.items()))
 
     score, every = F.col("score").cast("double"), F.coalesce("all", F.lit(0.0))
     base = F.when(F.col("source") == "model", offset + F.col("bias") + F.col("static"))

@@ -1,7 +1,6 @@
 """A model's tables with new events taken in, and nothing trained again."""
 
 from dataclasses import replace
-from functools import reduce
 
 from numpy.typing import NDArray
 from pyspark.sql import DataFrame
@@ -9,10 +8,11 @@ from pyspark.sql import functions as F
 
 from mfspark import staging
 from mfspark.blocks.chunks import STORED, TRAINING
+from mfspark.compat import union
 from mfspark.data.interactions import SIDES, Interactions
 from mfspark.data.parsing import as_id_type, type_of
-from mfspark.engines import platform
 from mfspark.engines.cluster import ClusterEngine
+from mfspark.engines.holding import hold
 from mfspark.errors import InputError, SettingError
 from mfspark.scoring.workshop import among, equation_settings, stored_rows, with_items, workshop
 from mfspark.settings import Columns, FoldingIn
@@ -29,15 +29,22 @@ def fold_in(
         raise SettingError("stored='add' is for models that sum or keep duplicates. Leave it out.")
     data = Interactions.prepare(events, None, views, columns, settings)
     # Read once, since the users are picked from the rows before those are packed.
-    held = {kind: platform.checkpoint(frame, eager=False) for kind, frame in data.frames.items()}
+    held = {kind: hold(frame, eager=False) for kind, frame in data.frames.items()}
     try:
         data, size = _in_model_types(tables, replace(data, frames={k: held[k].frame for k in held}))
         if not size[1]:
             return tables
-        ids = reduce(DataFrame.union, (frame.select("user") for frame in data.frames.values()))
+        ids = union(frame.select("user") for frame in data.frames.values())
         ids = data.with_original_ids(ids.toDF("id"), "user")
-        own = replace(tables, user_factors=among(tables.user_factors, ids, size[0]))
-        history = tables.history and among(tables.history, ids, size[0])
+        users = among(tables.user_factors, ids, size[0])
+        known = users.count()  # ids alone are quick to read, and newcomers need no more
+        if known and tables.history is None and how.stored != "drop":
+            raise InputError(
+                f"{known:,} of these users are known, but the model was trained with "
+                "keep_history off. Give all their events, and set stored to 'drop'."
+            )
+        own = replace(tables, user_factors=users if known else users.limit(0))
+        history = among(tables.history, ids, size[0]) if known and tables.history else None
         frames, dropped = dict(data.frames), 0
         if history is not None and how.stored == "drop":
             dropped = history.agg(F.sum(F.size("items"))).collect()[0][0] or 0
@@ -47,17 +54,12 @@ def fold_in(
             frames[STORED] = rows.withColumns(casts)
         with workshop(own, frames, size, settings, data.check, how.stored == "add") as shop:
             folding = Folding(shop.scope, shop.blocks, shop.objective, shop.stored, info.counts)
-            if folding.known_users and history is None and how.stored != "drop":
-                raise InputError(
-                    f"{folding.known_users:,} of these users are known, but the model was trained "
-                    "with keep_history off. Give all their events, and set stored to 'drop'."
-                )
             state, census = folding.run(lambda: _user_gramian(tables)), shop.blocks.user_census
             ratings = info.counts.ratings + census.ratings - shop.survey.stored - dropped
-            users, items = folding.rows
+            user_count, item_count = folding.rows
             info = replace(
                 info,
-                counts=replace(info.counts, users=users, items=items, ratings=ratings),
+                counts=replace(info.counts, users=user_count, items=item_count, ratings=ratings),
                 weighted=info.weighted or bool(census.uneven),
                 fingerprint=fingerprint(shop.survey.digest, how.stored),
             )
@@ -69,13 +71,13 @@ def fold_in(
     finally:
         for checkpoint in held.values():
             checkpoint.free()
-    return _merged(tables, fresh, size[0] if folding.known_users else 0)
+    return _merged(tables, fresh, size[0] if known else 0)
 
 
 def _in_model_types(tables: Tables, data: Interactions) -> tuple[Interactions, tuple[int, int]]:
     """The events with ids of the model's types, and about how many users and rows they have."""
     kinds = tuple(type_of(frame, "id") for frame in (tables.user_factors, tables.item_factors))
-    rows = reduce(DataFrame.union, (frame.select(*SIDES) for frame in data.frames.values()))
+    rows = union(frame.select(*SIDES) for frame in data.frames.values())
     given = {side: F.col(side) for side in SIDES}
     own = {s: as_id_type(given[s], type_of(rows, s), k) for s, k in zip(SIDES, kinds, strict=True)}
     misfits = (F.max(F.when(own[s].isNull() & (F.trim(s) != ""), given[s])) for s in SIDES)

@@ -1,8 +1,9 @@
 """Scores for given pairs, as two joins and a dot product in Spark SQL."""
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from mfspark.compat import dot
 from mfspark.data.columns import column
 from mfspark.data.parsing import common_id_type, type_of
 from mfspark.errors import InputError
@@ -40,12 +41,12 @@ def predict(
     user, item, spark = F.col(_USER), F.col(_ITEM), pairs.sparkSession
     known, product = (
         user.isNotNull() & item.isNotNull(),
-        _dot(spark, user["factors"], item["factors"]),
+        dot(spark, user["factors"], item["factors"]),
     )
     user_bias, item_bias = user["bias"], item["bias"]
     if time is not None:
         day = times.day_of(time)
-        product += times.drift_share(user, day) * _dot(spark, user["drift"], item["factors"])
+        product += times.drift_share(user, day) * dot(spark, user["drift"], item["factors"])
         user_bias, item_bias = times.user_bias(user, day), times.item_bias(info, item, day)
     if info.implicit:
         score = F.when(known, product).otherwise(_or_zero(item["popularity"]))
@@ -64,13 +65,6 @@ def _join(pairs: DataFrame, name: str, factors: DataFrame, alias: str, numbers: 
     if 4 * numbers < BROADCAST_BYTES:  # spares a shuffle of the pairs with their vectors
         rows = rows.hint("broadcast")
     return pairs.join(rows, column(name).cast(kind) == F.col(alias)["id"].cast(kind), "left")
-
-
-def _dot(spark: SparkSession, left: Column, right: Column) -> Column:
-    """Never write the sum out term by term: the JVM refuses to compile so long a method."""
-    if spark.catalog.functionExists("vector_inner_product"):  # Spark 4.2
-        return F.call_function("vector_inner_product", left, right)
-    return F.aggregate(F.zip_with(left, right, lambda x, y: x * y), F.lit(0.0), lambda s, x: s + x)
 
 
 def _or_zero(value: Column) -> Column:

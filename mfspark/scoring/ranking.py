@@ -15,6 +15,7 @@ from pyspark.sql import types as T
 
 from mfspark.data.parsing import as_id_type, common_id_type, type_of
 from mfspark.engines import platform, tasks
+from mfspark.engines.holding import hold
 from mfspark.engines.planning import IDLE_WORKER_BYTES, MB
 from mfspark.engines.wire import partition_keys
 from mfspark.errors import SettingError
@@ -124,7 +125,7 @@ class _Chosen:
         chosen = side.chosen.select(F.col("id").cast(common).alias(role))
         if not side.judged:
             # Read once: a sample that differed between the joins below would lose histories.
-            chosen = platform.checkpoint(chosen.dropna().distinct(), eager=True).frame
+            chosen = hold(chosen.dropna().distinct(), eager=True).frame
         self.count = chosen.count()
         self.history_entries *= min(self.count, side.count) / side.count
         wanted = chosen.withColumnRenamed(role, "chosen")

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from mfspark.data.locations import files_at, has_delta, is_catalog_name, is_delta
+from mfspark.data.locations import empty_folder, files_at, has_delta, is_catalog_name, is_delta
 from mfspark.engines import platform
 from mfspark.errors import StoreError
 
@@ -95,7 +95,9 @@ class Layout(ABC):
         """Delta keeps the files of deleted rows for its retention period, a week by default."""
         if format == "delta" and (name := self._in_sql(table)):
             # By default it lists the few folders in 10,000 tasks.
-            with platform.setting(self.spark, _LISTING_TASKS, str(platform.core_count(self.spark))):
+            with platform.configured(
+                self.spark, {_LISTING_TASKS: str(platform.core_count(self.spark))}
+            ):
                 self.spark.sql(f"VACUUM {name}")
 
     def append(self, table: str, format: str, version: str | None, rows: DataFrame) -> None:
@@ -148,10 +150,7 @@ class AtPath(Layout):
         return {unquote(name).split("/")[-2].removeprefix("version=") for name in files}
 
     def _remove_parquet(self, table: str, version: str) -> None:
-        """Spark deletes only by overwriting, and with partitions no rows make no file."""
-        nothing = self.spark.range(0).selectExpr("id", "id AS part").write.partitionBy("part")
-        writer = nothing.mode("overwrite").option("partitionOverwriteMode", "static")
-        writer.parquet(f"{self._path(table)}/version={version}")
+        empty_folder(self.spark, f"{self._path(table)}/version={version}")
 
     def read(self, table: str, format: str, version: str | None = None) -> DataFrame:
         if format == "parquet" and version is not None:

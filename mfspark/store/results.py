@@ -6,7 +6,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from mfspark.data.locations import as_text, files_at, is_catalog_name, is_delta, require_delta
-from mfspark.engines import platform
+from mfspark.engines.holding import hold
 from mfspark.errors import StoreError
 from mfspark.store.layouts import AtPath, InCatalog, require_schema, suffixed, table_format
 from mfspark.store.shelves import Shelf
@@ -88,7 +88,7 @@ def plan_results(
         if shelved and format == "parquet":
             ready = _copies(spark, location).put(rows, _LABEL, spare=1)
         elif held == "parquet":  # Spark deletes the old files first, so have the new rows in hand
-            ready = platform.checkpoint(rows, eager=True).frame
+            ready = hold(rows, eager=True).frame
         _replace(ready, location, format)
 
     return write

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from mfspark.data.parsing import as_id_type, type_of
-from mfspark.engines import platform
+from mfspark.engines.holding import hold
 from mfspark.settings import Retention
 from mfspark.store.layouts import HISTORY, ITEMS, USERS, new_version, time_of
 from mfspark.store.ledger import (
@@ -64,7 +64,7 @@ def forget(store: ModelStore, users: DataFrame) -> dict[str, int]:
     Returns each copy's name, and how many users it lost.
     """
     ledger, lost = store.ledger(), {}
-    ids = platform.checkpoint(users.toDF("id").dropna().distinct(), eager=True).frame
+    ids = hold(users.toDF("id").dropna().distinct(), eager=True).frame
 
     def parted(rows: DataFrame, how: str) -> DataFrame:
         own = as_id_type(F.col("id"), type_of(ids, "id"), type_of(rows, "id"))

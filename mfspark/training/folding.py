@@ -84,8 +84,7 @@ class Folding:
         firsts = accumulate(sizes.values(), initial=stored.items.next_code)
         numbering = Numbering(objective, dict(zip(sizes, firsts, strict=False)))
         self.state.mail[PLACES], self.new_items = self._on_items(numbering), sum(sizes.values())
-        self.known_users = stored.known[USERS].total
-        users = counts.users + census.trained + census.only_viewing - self.known_users
+        users = counts.users + census.trained + census.only_viewing - stored.known[USERS].total
         self.rows = users, counts.items + self.new_items
 
     def run(self, user_gramian: Callable[[], NDArray]) -> State:

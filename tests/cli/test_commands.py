@@ -35,6 +35,13 @@ def test_each_command_gives_what_python_gives(spark, tmp_path, csv, capsys):
         assert_df_equality(found, expected, ignore_row_order=True, ignore_nullable=True)
 
     settings = "--rank", 3, "--reg", 0.1, "--format", "parquet", "--validation", csv[1]
+    command("validate", *csv)
+    assert json.loads(capsys.readouterr().out) == {
+        "rows": 500,
+        "skipped_rows": 0,
+        "about_users": 40,
+        "about_items": 30,
+    }
     command("train", *csv, "--model", tmp_path / "model", *settings)
     model = mfspark.load(spark, tmp_path / "model")
     assert capsys.readouterr().out.strip() == model.version

@@ -3,6 +3,7 @@ import pytest
 from chispa import assert_df_equality
 
 from mfspark import InputError, SettingError
+from mfspark.compat import to_arrow
 from mfspark.evaluation import folds, split
 from tests.support import dated, frame_of
 
@@ -30,7 +31,7 @@ def test_the_seed_changes_a_hash_split(rows):
 
 
 def test_time_splits_hold_out_the_future(rows):
-    times = np.sort(rows.toArrow()["time"])
+    times = np.sort(to_arrow(rows)["time"])
     assert split(rows, by="time", test_share=0.1)[1].agg({"time": "min"}).first()[0] == times[900]
     later = split(rows, by="time", cutoff="2020-01-01")[1]
     assert later.count() == (times >= 1_577_836_800).sum()

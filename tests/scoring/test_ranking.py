@@ -7,6 +7,7 @@ from chispa import assert_approx_df_equality
 from pyspark.sql import functions as F
 
 from mfspark import ALS, Model, SettingError
+from mfspark.compat import from_arrow
 from mfspark.scoring import ranking
 from mfspark.tables import Tables
 from tests.reference.ranking import best
@@ -137,7 +138,7 @@ def test_tied_scores_go_to_the_lower_id(grid, implicit_model):
 
 def test_a_user_who_liked_nothing_gets_popular_unseen_items(spark):
     rows = {"user": [1, 2, 2, 3, 3], "item": [1, 1, 2, 2, 3], "value": [-1.0, 1, 1, 1, 1]}
-    model = ALS(implicit=True, rank=2).fit(spark.createDataFrame(pa.table(rows)))
+    model = ALS(implicit=True, rank=2).fit(from_arrow(spark, pa.table(rows)))
     found = model.recommend(users=ids(spark, [1])).sort("rank").select("item_id", "source")
     assert found.collect() == [(2, "popularity"), (3, "popularity")]
 

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 import mfspark
 from mfspark import Model, StoreError
+from mfspark.compat import from_arrow
 from mfspark.evaluation import evaluate
 from mfspark.store.ledger import FORMAT_VERSION
 from tests.support import statuses
@@ -60,7 +61,7 @@ def test_delta_rs_and_the_documented_sql_agree_with_predict(
         plain = pa.schema(
             f.with_type(pa.string()) if f.type == pa.string_view() else f for f in rows.schema
         )
-        spark.createDataFrame(rows.cast(plain)).createOrReplaceTempView(name)
+        from_arrow(spark, rows.cast(plain)).createOrReplaceTempView(name)
     pairs = ratings.select("user_id", "item_id")
     pairs.createOrReplaceTempView("pairs")
 

@@ -1,0 +1,238 @@
+"""The two classes of pyspark.ml.recommendation. Their parameters and setters are MLlib's own."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pyspark.ml import Estimator, Model
+from pyspark.ml import recommendation as mllib
+from pyspark.ml.param import Params
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from mfspark import estimators
+from mfspark.checked import refuse_unknown
+from mfspark.data.columns import column, find_columns
+from mfspark.data.locations import as_text
+from mfspark.data.parsing import as_id_type, type_of
+from mfspark.engines.holding import hold
+from mfspark.errors import SettingError
+from mfspark.ml import folders
+from mfspark.ml.exchange import plain_model
+from mfspark.settings import Columns
+
+Kind = TypeVar("Kind", bound=type)
+_USER, _ITEM, _SOURCE = "_mfspark_user_id", "_mfspark_item_id", "_mfspark_source"
+
+
+def _with_setters_of(original: type) -> Callable[[Kind], Kind]:
+    def decorate(kind: Kind) -> Kind:
+        for name, method in vars(original).items():
+            if name.startswith("set"):
+                setattr(kind, name, method)
+        return kind
+
+    return decorate
+
+
+class _Persistent(Params, MLReadable, MLWritable):
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader:
+        return _Reader(cls)
+
+
+@_with_setters_of(mllib.ALS)
+class ALS(Estimator, mllib._ALSParams, _Persistent):
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        refuse_unknown(params, [param.name for param in self.params])
+        self._setDefault(seed=0)
+        self._set(**params)
+
+    def _fit(self, dataset: DataFrame) -> "ALSModel":
+        _drops_cold_rows(self)
+        names = {"user_col": self.getUserCol(), "item_col": self.getItemCol()}
+        value = F.lit(1.0)
+        if self.getRatingCol():
+            found = find_columns(dataset.columns, Columns(value_col=self.getRatingCol()), ["value"])
+            value = column(found["value"])
+        ids = (
+            _ids(dataset, name, role)
+            for role, name in zip(("user", "item"), names.values(), strict=True)
+        )
+        given = [self.getOrDefault(p) for p in ("numUserBlocks", "numItemBlocks") if self.isSet(p)]
+        fitted = estimators.ALS(
+            rank=self.getRank(),
+            iterations=self.getMaxIter(),
+            reg=self.getRegParam(),
+            implicit=self.getImplicitPrefs(),
+            alpha=self.getAlpha(),
+            nonnegative=self.getNonnegative(),
+            seed=self.getSeed() % 2**63,
+            blocks=max(given, default=None),
+            biases="none",
+            confidence="linear",
+            duplicates="keep",
+            keep_history=False,
+            progress=False,
+        ).fit(dataset.select(*ids, value).toDF("user", "item", "value"))
+        factors = (_narrowed(side) for side in (fitted.user_factors, fitted.item_factors))
+        model = ALSModel(next(factors), next(factors), self.getRank())
+        return self._copyValues(model._resetUid(self.uid))
+
+
+@_with_setters_of(mllib.ALSModel)
+class ALSModel(Model, mllib._ALSModelParams, _Persistent):
+    def __init__(self, users: DataFrame, items: DataFrame, rank: int) -> None:
+        super().__init__()
+        self._setDefault(userCol="user", itemCol="item", coldStartStrategy="nan")
+        self.rank = rank
+        self._adopt(users, items)
+
+    def _adopt(self, users: DataFrame, items: DataFrame) -> None:
+        self._factors, self._core = (users, items), plain_model(users, items, self.rank)
+
+    @property
+    def userFactors(self) -> DataFrame:
+        return _never_null(self._factors[0])
+
+    @property
+    def itemFactors(self) -> DataFrame:
+        return _never_null(self._factors[1])
+
+    def recommendForAllUsers(self, numItems: int) -> DataFrame:
+        return self._lists(True, numItems, None)
+
+    def recommendForAllItems(self, numUsers: int) -> DataFrame:
+        return self._lists(False, numUsers, None)
+
+    def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
+        return self._lists(True, numItems, dataset)
+
+    def recommendForItemSubset(self, dataset: DataFrame, numUsers: int) -> DataFrame:
+        return self._lists(False, numUsers, dataset)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        name, known = self.getPredictionCol(), F.col(_SOURCE) == "model"
+        user, item = (
+            _ids(dataset, self.getUserCol(), "user"),
+            _ids(dataset, self.getItemCol(), "item"),
+        )
+        scored = self._core.predict(
+            dataset.withColumns({_USER: user, _ITEM: item}),
+            user_col=_USER, item_col=_ITEM, prediction_col=name, source_col=_SOURCE,
+        )  # fmt: skip
+        scored = scored.where(known) if _drops_cold_rows(self) else scored
+        prediction = F.when(known, column(name)).otherwise(F.expr("float('nan')"))
+        return scored.withColumn(name, _present(prediction, "float")).drop(_USER, _ITEM, _SOURCE)
+
+    def _lists(self, users_ask: bool, k: int, subset: DataFrame | None) -> DataFrame:
+        order = 1 if users_ask else -1
+        (own, other), (asker, _) = (
+            (self.getUserCol(), self.getItemCol())[::order],
+            ("user", "item")[::order],
+        )
+        chosen, known = None, self._factors[::order][0]
+        if subset is not None:
+            given = subset.select(_ids(subset, own, asker).alias("id"))
+            ids = as_id_type(F.col("id"), type_of(given, "id"), type_of(known, "id"))
+            chosen = given.select(ids.alias("id")).join(known, "id", "left_semi")
+        rank = self._core.recommend if users_ask else self._core.recommend_users
+        ranked = rank(k, exclude_seen=False, **{f"{asker}s": chosen}).toDF(
+            "own", "other", "rank", "score", "source"
+        )
+        # A zero vector scores 0 with everything, which the core marks as a fallback.
+        entry = F.struct("rank", "other", F.expr("IF(source = 'model', score, 0F)").alias("score"))
+        entries = F.array_sort(F.collect_list(entry))
+        fields = [
+            T.StructField(other, type_of(ranked, "other")),
+            T.StructField("rating", T.FloatType()),
+        ]
+        lists = F.transform(entries, lambda e: F.struct(e["other"], e["score"]))
+        lists = F.when(F.size(lists) > 0, lists.cast(T.ArrayType(T.StructType(fields))))
+        grouped = ranked.groupBy("own").agg(lists.alias("recommendations"))
+        return grouped.select(
+            _present(F.col("own"), type_of(ranked, "own")).alias(own), "recommendations"
+        )
+
+
+class _Writer(MLWriter):
+    def __init__(self, instance: _Persistent) -> None:
+        super().__init__()
+        self._instance = instance
+
+    def save(self, path: str) -> None:
+        instance, kind = self._instance, type(self._instance)
+        metadata: dict[str, Any] = {
+            "class": f"{kind.__module__}.{kind.__name__}",
+            "uid": instance.uid,
+        }
+        for key, values in (
+            ("paramMap", instance._paramMap),
+            ("defaultParamMap", instance._defaultParamMap),
+        ):
+            metadata[key] = {param.name: value for param, value in values.items()}
+        factors: tuple[DataFrame, ...] = ()
+        if isinstance(instance, ALSModel):
+            if self.shouldOverwrite:  # it may have been loaded from there
+                instance._adopt(*(hold(side, eager=True).frame for side in instance._factors))
+            metadata["rank"], factors = instance.rank, instance._factors
+        folders.write(self.sparkSession, as_text(path), metadata, factors, self.shouldOverwrite)
+
+
+class _Reader(MLReader):
+    def __init__(self, kind: type[_Persistent]) -> None:
+        super().__init__()
+        self._kind = kind
+
+    def load(self, path: str) -> Any:
+        spark, path, is_model = self.sparkSession, as_text(path), issubclass(self._kind, ALSModel)
+        metadata = folders.read_metadata(spark, path, "ALSModel" if is_model else "ALS")
+        given = (*folders.read_factors(spark, path), metadata["rank"]) if is_model else ()
+        instance = self._kind(*given)._resetUid(metadata["uid"])
+        instance._setDefault(**metadata.get("defaultParamMap", {}))
+        return instance._set(**metadata["paramMap"])
+
+
+def _drops_cold_rows(params: mllib._ALSModelParams) -> bool:
+    if (strategy := params.getColdStartStrategy().lower()) not in ("nan", "drop"):
+        raise SettingError(f"coldStartStrategy cannot be {strategy!r}. Set it to 'nan' or 'drop'.")
+    return strategy == "drop"
+
+
+def _ids(frame: DataFrame, name: str, role: str) -> Column:
+    """Whole numbers may come as doubles, as they do from StringIndexer."""
+    name = find_columns(frame.columns, Columns(**{f"{role}_col": name}), [role])[role]
+    ids = column(name)
+    if not isinstance(type_of(frame, name), T.FractionalType):
+        return ids
+    problem = F.concat(F.lit(f"Column {name!r} must hold whole numbers, not "), ids.cast("string"))
+    return F.when(ids % 1 != 0, F.raise_error(problem).cast("long")).otherwise(ids.cast("long"))
+
+
+def _narrowed(side: DataFrame) -> DataFrame:
+    """With MLlib's int ids, if they all fit."""
+    kind, ids = type_of(side, "id"), F.col("id")
+    if (
+        isinstance(kind, T.IntegralType)
+        and not side.where(~ids.between(-(2**31), 2**31 - 1)).head()
+    ):
+        ids = ids.cast("int")
+    return side.select(ids, F.col("factors").alias("features"))
+
+
+def _present(value: Column, kind: T.DataType | str) -> Column:
+    """A value that is never null, in a column whose schema says so, as MLlib's do."""
+    zero = {"float": F.expr("0F"), T.IntegerType(): F.lit(0)}.get(kind)
+    return value if zero is None else F.coalesce(value, zero)
+
+
+def _never_null(side: DataFrame) -> DataFrame:
+    features = F.transform("features", lambda number: _present(number, "float"))
+    return side.select(
+        _present(F.col("id"), type_of(side, "id")).alias("id"), features.alias("features")
+    )

@@ -1,0 +1,35 @@
+"""The limits of Databricks serverless, imposed on this process's Connect client."""
+
+from pyspark.errors import AnalysisException
+from pyspark.sql.connect.catalog import Catalog
+from pyspark.sql.connect.conf import RuntimeConf
+from pyspark.sql.connect.dataframe import DataFrame
+
+SETTABLE = {
+    "spark.sql.ansi.enabled",
+    "spark.sql.session.timeZone",
+    "spark.sql.shuffle.partitions",
+    "spark.sql.files.maxPartitionBytes",
+    "spark.sql.legacy.timeParserPolicy",
+    "spark.databricks.execution.timeout",
+}
+
+
+def impose():
+    def unsupported(*_, **__):
+        raise AnalysisException("[NOT_SUPPORTED_WITH_SERVERLESS] It is not supported here.")
+
+    def limited(method):
+        def call(conf, key, *more, **named):
+            if key not in SETTABLE:
+                raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] {key} is not available.")
+            return method(conf, key, *more, **named)
+
+        return call
+
+    for name in "cache", "persist", "unpersist", "checkpoint", "localCheckpoint":
+        setattr(DataFrame, name, unsupported)
+    for name in "cacheTable", "uncacheTable", "clearCache", "refreshTable":
+        setattr(Catalog, name, unsupported)
+    for name in "get", "set", "unset":
+        setattr(RuntimeConf, name, limited(getattr(RuntimeConf, name)))
