@@ -14,7 +14,9 @@ from airflow.sdk import DAG, Asset, chain
 JOBS = Path(__file__).resolve().parent
 CONF = Path(os.environ.get("MFSPARK_NIGHTLY", JOBS.parent / "conf/nightly.toml"))
 SETTINGS = tomllib.loads(CONF.read_text())
-KEYS = ["runner", "schedule", "retries", "retry_minutes", "input", "held_out", "model", "output", "reading", "train", "evaluate", "publish", "recommend", "prune", "spark-submit", "databricks"]  # fmt: skip
+KEYS = ("runner", "schedule", "retries", "retry_minutes", "input", "held_out", "model", "output",
+        "reading", "train", "evaluate", "publish", "recommend", "prune", "spark-submit",
+        "databricks")  # fmt: skip
 # Flags of training that are not about the input, and that validation therefore does not take.
 SAVING = ["format", "warm_start", "checkpoints", "checkpoint_minutes", "mlflow"]
 

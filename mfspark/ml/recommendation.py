@@ -23,7 +23,8 @@ from mfspark.ml.exchange import plain_model
 from mfspark.settings import Columns
 
 Kind = TypeVar("Kind", bound=type)
-_USER, _ITEM, _SOURCE = "_mfspark_user_id", "_mfspark_item_id", "_mfspark_source"
+_SOURCE = "_mfspark_source"
+_INTS = -(2**31), 2**31 - 1
 
 
 def _with_setters_of(original: type) -> Callable[[Kind], Kind]:
@@ -55,15 +56,10 @@ class ALS(Estimator, mllib._ALSParams, _Persistent):
 
     def _fit(self, dataset: DataFrame) -> "ALSModel":
         _drops_cold_rows(self)
-        names = {"user_col": self.getUserCol(), "item_col": self.getItemCol()}
-        value = F.lit(1.0)
-        if self.getRatingCol():
-            found = find_columns(dataset.columns, Columns(value_col=self.getRatingCol()), ["value"])
-            value = column(found["value"])
-        ids = (
-            _ids(dataset, name, role)
-            for role, name in zip(("user", "item"), names.values(), strict=True)
-        )
+        names = {"user": self.getUserCol(), "item": self.getItemCol()}
+        ids = [_ids(dataset, _name(dataset, name, role)) for role, name in names.items()]
+        rating = self.getRatingCol()
+        value = column(_name(dataset, rating, "value")) if rating else F.lit(1.0)
         given = [self.getOrDefault(p) for p in ("numUserBlocks", "numItemBlocks") if self.isSet(p)]
         fitted = estimators.ALS(
             rank=self.getRank(),
@@ -118,17 +114,23 @@ class ALSModel(Model, mllib._ALSModelParams, _Persistent):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         name, known = self.getPredictionCol(), F.col(_SOURCE) == "model"
-        user, item = (
-            _ids(dataset, self.getUserCol(), "user"),
-            _ids(dataset, self.getItemCol(), "item"),
-        )
+        ids = {}
+        for role, given, side in zip(
+            ("user", "item"), (self.getUserCol(), self.getItemCol()), self._factors, strict=True
+        ):
+            own = _name(dataset, given, role)
+            ids[own] = _ids(dataset, own, narrow=type_of(side, "id") == T.IntegerType())
+        user, item = ids
         scored = self._core.predict(
-            dataset.withColumns({_USER: user, _ITEM: item}),
-            user_col=_USER, item_col=_ITEM, prediction_col=name, source_col=_SOURCE,
-        )  # fmt: skip
+            dataset.withColumns(ids),
+            user_col=user,
+            item_col=item,
+            prediction_col=name,
+            source_col=_SOURCE,
+        )
         scored = scored.where(known) if _drops_cold_rows(self) else scored
         prediction = F.when(known, column(name)).otherwise(F.expr("float('nan')"))
-        return scored.withColumn(name, _present(prediction, "float")).drop(_USER, _ITEM, _SOURCE)
+        return scored.withColumn(name, _present(prediction, "float")).drop(_SOURCE)
 
     def _lists(self, users_ask: bool, k: int, subset: DataFrame | None) -> DataFrame:
         order = 1 if users_ask else -1
@@ -138,7 +140,7 @@ class ALSModel(Model, mllib._ALSModelParams, _Persistent):
         )
         chosen, known = None, self._factors[::order][0]
         if subset is not None:
-            given = subset.select(_ids(subset, own, asker).alias("id"))
+            given = subset.select(_ids(subset, _name(subset, own, asker)).alias("id"))
             ids = as_id_type(F.col("id"), type_of(given, "id"), type_of(known, "id"))
             chosen = given.select(ids.alias("id")).join(known, "id", "left_semi")
         rank = self._core.recommend if users_ask else self._core.recommend_users
@@ -204,23 +206,30 @@ def _drops_cold_rows(params: mllib._ALSModelParams) -> bool:
     return strategy == "drop"
 
 
-def _ids(frame: DataFrame, name: str, role: str) -> Column:
-    """Whole numbers may come as doubles, as they do from StringIndexer."""
-    name = find_columns(frame.columns, Columns(**{f"{role}_col": name}), [role])[role]
-    ids = column(name)
-    if not isinstance(type_of(frame, name), T.FractionalType):
+def _name(frame: DataFrame, given: str, role: str) -> str:
+    return find_columns(frame.columns, Columns(**{f"{role}_col": given}), [role])[role]
+
+
+def _ids(frame: DataFrame, name: str, narrow: bool = False) -> Column:
+    """Whole numbers may come as doubles, as from StringIndexer. If `narrow`, they become ints."""
+    ids, kind = column(name), type_of(frame, name)
+    if (
+        not isinstance(kind, T.NumericType)
+        or kind == T.IntegerType()
+        or (isinstance(kind, T.IntegralType) and not narrow)
+    ):
         return ids
-    problem = F.concat(F.lit(f"Column {name!r} must hold whole numbers, not "), ids.cast("string"))
-    return F.when(ids % 1 != 0, F.raise_error(problem).cast("long")).otherwise(ids.cast("long"))
+    wanted, unfit, what = "long", ids % 1 != 0, "whole numbers"
+    if narrow:
+        wanted, unfit, what = "int", unfit | ~ids.between(*_INTS), "32-bit ids, as the model does"
+    problem = F.concat(F.lit(f"Column {name!r} must hold {what}, not "), ids.cast("string"))
+    return F.when(unfit, F.raise_error(problem).cast(wanted)).otherwise(ids.cast(wanted))
 
 
 def _narrowed(side: DataFrame) -> DataFrame:
     """With MLlib's int ids, if they all fit."""
     kind, ids = type_of(side, "id"), F.col("id")
-    if (
-        isinstance(kind, T.IntegralType)
-        and not side.where(~ids.between(-(2**31), 2**31 - 1)).head()
-    ):
+    if isinstance(kind, T.IntegralType) and not side.where(~ids.between(*_INTS)).head():
         ids = ids.cast("int")
     return side.select(ids, F.col("factors").alias("features"))
 

@@ -1,5 +1,7 @@
 """The adapter beside MLlib itself."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from chispa import assert_approx_df_equality, assert_df_equality
@@ -15,7 +17,7 @@ from mfspark import InputError, SettingError, StoreError, ml
 from mfspark.compat import from_arrow
 from tests.support import planted
 
-RMSE = RegressionEvaluator(labelCol="rating")
+RMSE = partial(RegressionEvaluator, labelCol="rating")
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +71,7 @@ def test_the_same_schemas_rows_and_quality(both, rows, pairs):
     for name, expected in theirs.items():
         assert (ours[name].schema, ours[name].count()) == (expected.schema, expected.count()), name
     test = rows.where("hash(user, item) % 5 = 0")
-    peer, own = (RMSE.evaluate(model.transform(test)) for model in both)
+    peer, own = (RMSE().evaluate(model.transform(test)) for model in both)
     assert own < 1.01 * peer
 
 
@@ -85,13 +87,14 @@ def test_each_opens_the_other_s_models(spark, tmp_path, both, pairs):
     expected = theirs.transform(pairs).sort("user", "item").collect()
     for own, peer in zip(found, expected, strict=True):
         cold = np.isnan(peer.prediction)
-        assert own.prediction == pytest.approx(3 if cold else peer.prediction, abs=cold or 1e-4)
+        assert own.prediction == pytest.approx(3 if cold else peer.prediction, abs=1 if cold else 1e-4)
 
 
 def test_biases_are_exported_as_factors(tmp_path, explicit_model, ratings):
     ml.export_model(explicit_model, tmp_path)
     found = mllib.ALSModel.load(str(tmp_path)).transform(ratings)
     found = found.withColumn("prediction", F.expr("least(5F, greatest(1F, prediction))"))
+    ratings = ratings.selectExpr("int(user_id)", "int(item_id)", "value")
     frames = (
         f.sort("user_id", "item_id")
         for f in (found, explicit_model.predict(ratings).drop("source"))
@@ -143,7 +146,7 @@ def test_mllib_s_searches_find_the_rank(tmp_path, rows, search, more):
     als = ml.ALS(coldStartStrategy="drop", regParam=0.03)
     grid = ParamGridBuilder().addGrid(als.rank, [1, 5]).build()
     found = search(
-        estimator=als, estimatorParamMaps=grid, evaluator=RMSE, parallelism=2, **more
+        estimator=als, estimatorParamMaps=grid, evaluator=RMSE(), parallelism=2, **more
     ).fit(rows)
     found.save(str(tmp_path / "found"))
     assert type(found).load(str(tmp_path / "found")).bestModel.rank == found.bestModel.rank == 5

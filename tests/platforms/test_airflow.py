@@ -1,8 +1,10 @@
 """The DAG in real Airflow, which has an environment of its own, with a real spark-submit."""
 
+import contextlib
 import json
 import os
 import shlex
+import sqlite3
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -148,5 +150,5 @@ def test_two_good_nights_a_retry_and_a_refusal(folder, tmp_path):
     assert outcome == [False, "validate train evaluate publish publish", second]
     assert "ratings fell by 60%" in log
     assert published()[1:] == [second]
-    events = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute('SELECT count(*) FROM asset_event').fetchone())"
-    assert run(folder / "python", "-c", events, tmp_path / "home/airflow.db").stdout.strip() == "2"
+    with contextlib.closing(sqlite3.connect(tmp_path / "home/airflow.db")) as database:
+        assert database.execute("SELECT count(*) FROM asset_event").fetchone() == (2,)
