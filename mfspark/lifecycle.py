@@ -1,5 +1,7 @@
 """What is done to a stored model later on: judging it for release, and forgetting users."""
 
+import functools
+import operator
 from dataclasses import replace
 from typing import Any
 
@@ -57,7 +59,9 @@ def forget(spark: SparkSession, location: Any, users: DataFrame) -> dict[str, in
     latest = store.find(ledger, next(reversed(ledger.versions), None))
     ids = Model(store.open(latest, counted=False)).ids_in(users, "user")
     assert ids is not None
-    return retention.forget(store, ids)
+    lost, given = retention.forget(store, ids), ids.dropna().distinct().count()
+    announce(f"of {given:,} users to forget, a version had up to {max(lost.values(), default=0):,}")
+    return lost
 
 
 def _shortfalls(
@@ -86,6 +90,10 @@ def _shortfalls(
     if current is None or reasons:
         return reasons
     # On pairs that it was trained on, the current model would look far better or far worse.
+    needed = model.columns_in(rows, columns, ("user", "item", "value", "weight")).values()
+    rows = rows.where(
+        functools.reduce(operator.and_, (column(name).isNotNull() for name in needed))
+    )
     unseen = hold(_unseen(current, rows, names), eager=False).frame
     if not (count := unseen.count()):
         announce("The current model was trained on all held-out pairs, so it is not compared.")

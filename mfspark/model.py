@@ -1,7 +1,7 @@
 """A trained model: its tables, and what can be asked of them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -22,7 +22,7 @@ from mfspark.settings import Columns, Explaining, FoldingIn, Gating, Saving
 from mfspark.store import results
 from mfspark.store.publishing import save
 from mfspark.store.versions import ModelStore
-from mfspark.tables import Info, Tables
+from mfspark.tables import Info, Tables, fingerprint
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +30,7 @@ class Model:
     tables: Tables
     version: str | None = None  # if it was loaded
     format: str = "delta"  # of the tables that it was loaded from
+    _saves: list[tuple[str, str]] = field(default_factory=list, init=False, compare=False)
 
     @property
     def info(self) -> Info:
@@ -62,14 +63,20 @@ class Model:
         tables = self.tables
         if self.version:  # a copy of a stored version is no update of another
             tables = replace(tables, info=replace(self.info, folded_into=None))
-        return save(store, tables, format, Saving.pick(settings), Gating.pick(settings))
+        version = save(store, tables, format, Saving.pick(settings), Gating.pick(settings))
+        self._saves.append((version, store.format))
+        return version
+
+    @property
+    def _stored_as(self) -> tuple[str | None, str]:
+        """The version and the format that it last had in a store."""
+        return self._saves[-1] if self._saves else (self.version, self.format)
 
     def write_lists(self, lists: DataFrame, location: Any, format: str | None = None) -> None:
         """Replace a table of recommendations or neighbours, marked with this model's version."""
-        version = F.lit(self.version).cast("string")
-        results.write_lists(
-            lists.withColumn(results.VERSION_COLUMN, version), location, format, self.format
-        )
+        version, own_format = self._stored_as
+        marked = lists.withColumn(results.VERSION_COLUMN, F.lit(version).cast("string"))
+        results.write_lists(marked, location, format, own_format)
 
     def fold_in(
         self, events: DataFrame, *, views: DataFrame | None = None, **options: Any
@@ -89,15 +96,31 @@ class Model:
             views = views.select(*(column(own[side]).alias(names[side]) for side in SIDES))
         columns = Columns(**as_options(names, given))
         tables = fold_in(self.tables, events, views, columns, FoldingIn.pick(options))
-        info = replace(tables.info, folded_into=self.version or self.info.folded_into)
-        return (
-            self if tables is self.tables else Model(replace(tables, info=info), None, self.format)
+        if tables is self.tables:
+            return self
+        # A retry that loads the current version may find its own result there.
+        origin = None if self.version else self.info.fingerprint
+        info = replace(
+            tables.info,
+            folded_into=self._stored_as[0] or self.info.folded_into,
+            fingerprint=fingerprint(origin, tables.info.fingerprint),
         )
+        return Model(replace(tables, info=info), None, self._stored_as[1])
 
-    def explain(self, pairs: DataFrame, reasons: int = 3, **columns: str | None) -> DataFrame:
-        """Each pair's score in parts: user_id, item_id, score, part, past_item_id, contribution."""
+    def explain(
+        self,
+        pairs: DataFrame,
+        reasons: int = 3,
+        *,
+        user_col: str | None = None,
+        item_col: str | None = None,
+    ) -> DataFrame:
+        """Each pair's score in parts: user_id, item_id, score, part, past_item_id, contribution.
+
+        A temporal model's scores are those at the end of its data.
+        """
         count = Explaining(reasons=reasons).reasons
-        names = self.columns_in(pairs, Columns(**columns), SIDES)
+        names = self.columns_in(pairs, Columns(user_col=user_col, item_col=item_col), SIDES)
         return explain(
             self.tables, pairs.select(*(column(names[s]).alias(s) for s in SIDES)), count
         )

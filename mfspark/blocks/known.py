@@ -35,8 +35,11 @@ class Known:
     columns: dict[str, NDArray]
 
     def fill(self, name: str, target: NDArray) -> None:
-        if name in self.columns:
-            target[self.rows] = self.columns[name]
+        """Of two matrices, only the lanes that both have."""
+        if (column := self.columns.get(name)) is not None and column.ndim == 1:
+            target[self.rows] = column
+        elif column is not None:
+            target[self.rows, : column.shape[1]] = column[:, : target.shape[1]]
 
     def others(self, count: int) -> NDArray[np.bool_]:
         others = np.ones(count, bool)

@@ -180,7 +180,8 @@ def similar(values: Values) -> None:
 def explain(values: Values) -> None:
     job, (spark, model) = options.Questioning.pick(values), _load(values)
     if job.input:
-        pairs, chosen = inputs.pairs(spark, job.input, values, model.info)
+        pairs, named = inputs.pairs(spark, job.input, values, model.info)
+        chosen = {f"{side}_col": named[f"{side}_col"] for side in SIDES}
     else:
         users, items = (inputs.ids(spark, values, f"{side}s", side) for side in SIDES)
         pairs, chosen = (
@@ -222,14 +223,15 @@ def rollback(values: Values) -> None:
 
 def prune(values: Values) -> None:
     spark = session_for(values, writes_delta=False)
-    removed = retention.prune(spark, values["model"], **vars(Retention.pick(values)))
+    removed = retention.prune(
+        spark, values["model"], values.get("version"), **vars(Retention.pick(values))
+    )
     announce(f"removed {', '.join(removed) or 'no version'}")
 
 
 def forget(values: Values) -> None:
     spark = session_for(values, writes_delta=False)
-    users = inputs.ids(spark, values, "users", "user")
-    assert users is not None
+    users = inputs.every_id(spark, values)
     print(json.dumps(lifecycle.forget(spark, values["model"], users)))
 
 

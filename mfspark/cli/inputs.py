@@ -1,12 +1,13 @@
 """Reading the tables that a command's flags name."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from mfspark.cli import options
-from mfspark.data.columns import STANDARD_NAMES, as_options, column
+from mfspark.data.columns import STANDARD_NAMES, as_options, column, is_usual
 from mfspark.data.events import weigh_events
 from mfspark.data.interactions import SIDES, roles_used
 from mfspark.data.reading import read_table
@@ -72,6 +73,16 @@ def ids(spark: SparkSession, values: Values, name: str, role: str) -> DataFrame 
         return None
     frame, names = read_table(spark, location, Columns(), Source.pick(values), (role,))
     return frame.select(column(names[role]))
+
+
+def every_id(spark: SparkSession, values: Values) -> DataFrame:
+    """The users to forget. Nothing is guessed: without a named column, each line is one id."""
+    location, columns, source = values["users"], Columns.pick(values), Source.pick(values)
+    frame, names = read_table(spark, location, columns, source, ("user",))
+    if not columns.user_col and not is_usual(names["user"]):
+        source = replace(source, separator="\x1f", header=False)
+        frame, names = read_table(spark, location, columns, source, ("user",))
+    return frame.select(column(names["user"]))
 
 
 def events_for(values: Values, implicit: bool) -> Events:

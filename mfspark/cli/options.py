@@ -87,8 +87,14 @@ class Withdrawing(Locating):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Pruning(Locating):
+    version: str | None = setting(None, "remove just this version, such as a damaged one")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Forgetting(Locating):
     users: str = setting(None, "table of the user ids to remove")
+    user_col: str | None = setting(None, "its column of ids; text without one is an id a line")
     encoding: str = setting("UTF-8", "of that table, if it is text")
 
 
@@ -177,7 +183,7 @@ _OWN: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
         "make a saved version current if it passes the gate",
         (Promoting, Trying, Gating, Columns, Source, Events),
     ),
-    "prune": ("remove old versions", (Locating, Retention)),
+    "prune": ("remove old versions", (Pruning, Retention)),
     "forget": ("remove users from every version", (Forgetting,)),
     "promote": ("make a saved version current, gate or no gate", (Promoting,)),
     "rollback": ("withdraw the current version, for the one before it", (Withdrawing,)),

@@ -46,8 +46,11 @@ def fold_in(
         own = replace(tables, user_factors=users if known else users.limit(0))
         history = among(tables.history, ids, size[0]) if known and tables.history else None
         frames, dropped = dict(data.frames), 0
-        if history is not None and how.stored == "drop":
-            dropped = history.agg(F.sum(F.size("items"))).collect()[0][0] or 0
+        if known and how.stored == "drop":
+            rows, number = history or users, F.size("items")
+            if history is None:  # near enough: it counts only what an implicit user liked
+                number = F.round(F.col("popularity") * info.counts.items).cast("long")
+            dropped = rows.agg(F.sum(number)).collect()[0][0]
         elif history is not None:
             rows = with_items(stored_rows(history), tables)
             casts = {side: F.col(side).cast(type_of(frames[TRAINING], side)) for side in SIDES}
@@ -77,12 +80,12 @@ def fold_in(
 def _in_model_types(tables: Tables, data: Interactions) -> tuple[Interactions, tuple[int, int]]:
     """The events with ids of the model's types, and about how many users and rows they have."""
     kinds = tuple(type_of(frame, "id") for frame in (tables.user_factors, tables.item_factors))
-    rows = union(frame.select(*SIDES) for frame in data.frames.values())
+    rows = union(frame.select(*SIDES, "value") for frame in data.frames.values())
     given = {side: F.col(side) for side in SIDES}
     own = {s: as_id_type(given[s], type_of(rows, s), k) for s, k in zip(SIDES, kinds, strict=True)}
     misfits = (F.max(F.when(own[s].isNull() & (F.trim(s) != ""), given[s])) for s in SIDES)
     users, count, *examples = rows.agg(
-        F.approx_count_distinct("user"), F.count("*"), *misfits
+        F.approx_count_distinct("user"), F.count("value"), *misfits
     ).collect()[0]
     for side, kind, example in zip(SIDES, kinds, examples, strict=True):
         if example is not None:

@@ -78,9 +78,19 @@ class Layout(ABC):
         """Whether a DataFrame fails once the files that it began with are gone."""
         return False
 
-    def versions(self, table: str, format: str) -> list[str]:
-        """Those with rows in the table, oldest first. Other names are not ours to touch."""
-        return sorted(name for name in self._held(table, format) if _VERSION.fullmatch(name or ""))
+    def _unfinished(self, table: str, format: str) -> set[str]:
+        """A vacuum clears such files from Delta, and the next write from a catalog's Parquet."""
+        return set()
+
+    def versions(self, table: str, format: str, unfinished: bool = False) -> list[str]:
+        """Those with rows in the table, oldest first. Other names are not ours to touch.
+
+        With `unfinished`, also those that have only the hidden files of a write that died.
+        """
+        names = self._held(table, format) | (
+            self._unfinished(table, format) if unfinished else set()
+        )
+        return sorted(name for name in names if _VERSION.fullmatch(name or ""))
 
     def remove(self, table: str, format: str, versions: list[str]) -> None:
         """Takes names that `versions` gave."""
@@ -146,8 +156,15 @@ class AtPath(Layout):
     def _held(self, table: str, format: str) -> set[str]:
         if format == "delta":
             return super()._held(table, format)
-        files = files_at(self.spark, f"{self._path(table)}/version=*")
-        return {unquote(name).split("/")[-2].removeprefix("version=") for name in files}
+        return self._with_files(table, "")
+
+    def _unfinished(self, table: str, format: str) -> set[str]:
+        hidden = "/_temporary/*/{task_*,_temporary/attempt_*}"
+        return self._with_files(table, hidden) if format == "parquet" else set()
+
+    def _with_files(self, table: str, below: str) -> set[str]:
+        files = files_at(self.spark, f"{self._path(table)}/version=*{below}")
+        return {name.rpartition("/version=")[2].partition("/")[0] for name in files}
 
     def _remove_parquet(self, table: str, version: str) -> None:
         empty_folder(self.spark, f"{self._path(table)}/version={version}")

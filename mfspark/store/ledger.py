@@ -1,6 +1,7 @@
 """What a location's log says about its versions. No Spark here. See docs/storage.md."""
 
 import json
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,6 +39,13 @@ class Version:
     def info(self) -> Info:
         return Info.from_json(self.entry.info)
 
+    def logged(self, event: str, sequence: int, reason: str | None = None) -> Entry:
+        """In the format that it was saved in, so that the release that saved it still opens it."""
+        entry = self.entry._replace(sequence=sequence, time=time.time(), event=event)
+        if reason == self.run["reason"]:
+            return entry
+        return entry._replace(info=described(self.info, self.run | {"reason": reason}))
+
     @cached_property
     def run(self) -> dict[str, Any]:
         """Its `id`, its `data_time` and the `reason` for which it was last held back, if any."""
@@ -71,7 +79,7 @@ class Ledger:
                 versions[name] = Version(
                     entry, versions.get(name, Version(entry, entry.time)).saved
                 )
-            if entry.event in (PUBLISHED, WITHDRAWN):
+            if entry.event in (PUBLISHED, WITHDRAWN, REFUSED):
                 standing.pop(name, None)
             if entry.event == PUBLISHED:
                 # A copy without some users does not replace its original: it takes its place.
@@ -90,12 +98,13 @@ class Ledger:
             return "current"
         if version in self.standing:
             return "kept"
-        ever = any(e.version == version.name and e.event == PUBLISHED for e in self.entries)
-        return WITHDRAWN if ever else version.entry.event
+        return WITHDRAWN if version.entry.event == PUBLISHED else version.entry.event
 
     def find(self, name: str) -> Version | None:
         """By its name, by the name that it had before users were forgotten, or by its run id."""
-        latest_first = reversed(self.versions.values())
+        latest_first = sorted(
+            reversed(self.versions.values()), key=lambda v: v.name in self.removed
+        )
         return next(
             (v for v in latest_first if stem(v.name) == stem(name) or v.run["id"] == name), None
         )

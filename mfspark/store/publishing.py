@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from mfspark.data.parsing import type_of
@@ -22,9 +22,10 @@ from mfspark.store.ledger import (
     Ledger,
     Version,
     described,
+    stem,
 )
 from mfspark.store.versions import ModelStore
-from mfspark.tables import Tables
+from mfspark.tables import Info, Tables
 
 # The reasons to refuse a version's tables, given the current version.
 Trial = Callable[[Tables, Version | None], list[str]]
@@ -36,15 +37,16 @@ def save(store: ModelStore, tables: Tables, format: str | None, how: Saving, gat
     info, run = tables.info, {"id": how.run_id or None, "data_time": data_time(how)}
     frames = tables.user_factors, tables.item_factors
     ledger = store.claim(format, [type_of(frame, "id").simpleString() for frame in frames])
-    if info.folded_into:  # it is as old as the training that it rests on
-        base = ledger.find(info.folded_into)
-        run["data_time"] = base.run["data_time"] if base else None
+    if base := ledger.find(info.folded_into or ""):  # as old as the training that it rests on
+        run["data_time"] = base.run["data_time"]
 
     def earlier_attempt(ledger: Ledger) -> Version | None:
-        found = ledger.find(how.run_id) if how.run_id else None
-        if not found or ledger.status(found) == REFUSED:  # this one may have had another start
-            return None
-        return found if info.fingerprint and found.info.fingerprint == info.fingerprint else None
+        """A refused one does not count, since this one may have had another start."""
+        for found in reversed(ledger.versions.values()) if how.run_id and info.fingerprint else ():
+            if found.run["id"] == how.run_id and _is_fold_in(found.info) == _is_fold_in(info):
+                same = found.info.fingerprint == info.fingerprint
+                return found if same and ledger.status(found) != REFUSED else None
+        return None
 
     if (version := earlier_attempt(ledger)) is None:
         entry = Entry(0, new_version(), time.time(), SAVED, info=described(info, run))
@@ -57,7 +59,7 @@ def save(store: ModelStore, tables: Tables, format: str | None, how: Saving, gat
         if how.publish:
             release(store, ledger, version, written, gating)
         elif version.name not in ledger.versions:
-            _record(store, ledger, version, SAVED)
+            record(store, ledger, version, SAVED)
     except GateError as error:
         refusal = error
     store.checkpoints.clear(lambda name: f"-{info.fingerprint}-" in name)
@@ -81,10 +83,12 @@ def release(
     own, served, current = version.run["data_time"], ledger.data_time, ledger.current
     reasons, base = [], version.info.folded_into
     if current and base != current.name and any(e.version == base for e in ledger.entries):
-        reasons.append(f"it was folded into {base}, but {current.name} is current (fold in again)")
+        reasons.append(
+            f"it was folded into {base}, but {current.name} is current (load it, and fold in again)"
+        )
     elif own and served and own < served:
         reason = f"its data time, {own}, is before the current one, {served}"
-        _record(store, ledger, version, BACKFILL, reason)
+        record(store, ledger, version, BACKFILL, reason)
         log.warning(f"Version {version.name} is kept as a backfill: {reason}.")
         return
     if gating.gate:
@@ -92,13 +96,13 @@ def release(
         reasons += gate.not_finite(tables)
         reasons += trial(tables, current) if trial and not reasons else []
     if reasons:
-        _record(store, ledger, version, REFUSED, "; ".join(reasons))
+        record(store, ledger, version, REFUSED, "; ".join(reasons))
         raise GateError(
             f"Version {version.name} was saved, but not made current: {'; '.join(reasons)}. Check "
             f"the input and run again or, to overrule the gate:  mfspark promote --model "
             f"{store.location} --version {version.name}"
         )
-    _settle(store, ledger, _record(store, ledger, version, PUBLISHED), version)
+    _settle(store, ledger, record(store, ledger, version, PUBLISHED), version)
 
 
 def data_time(how: Saving) -> str | None:
@@ -112,31 +116,47 @@ def data_time(how: Saving) -> str | None:
     return None
 
 
-def _record(
-    store: ModelStore, ledger: Ledger, version: Version, event: str, reason: str | None = None
+def record(
+    store: ModelStore,
+    ledger: Ledger,
+    version: Version,
+    event: str,
+    reason: str | None = None,
+    also: Sequence[Entry] = (),
 ) -> Ledger:
     """Returns the log as it is afterwards."""
-    info = described(version.info, version.run | {"reason": reason})
-    store.record(Entry(ledger.next_sequence, version.name, time.time(), event, info=info))
-    if version.name not in (after := store.ledger()).versions:
-        raise StoreError(
-            f"Another job disturbed {store.location} while version {version.name} was being "
-            "recorded. Run this one again."
-        )
+    store.record(version.logged(event, ledger.next_sequence, reason), *also)
+    after = store.ledger()
+    if version.name in after.removed:
+        sound = [other for other in after.standing if other.name not in after.removed]
+        if sound and sound[-1] is not after.current:
+            store.record(sound[-1].logged(PUBLISHED, after.next_sequence))
+        raise StoreError(f"Another job removed version {version.name} meanwhile. Run this again.")
+    if version.name not in after.versions:
+        raise StoreError(f"Another job disturbed the log of {store.location}. Run this again.")
     return after
+
+
+def _is_fold_in(info: Info) -> bool:
+    return info.folded_into is not None
 
 
 def _settle(store: ModelStore, before: Ledger, after: Ledger, version: Version) -> None:
     """Of two that publish at once, one sees the other here, and puts the right one last."""
-    unseen = [e for e in after.entries if e.event == PUBLISHED and e not in before.entries]
-    contenders = [after.versions[e.version] for e in unseen if e.version in after.versions]
+    seen = {(stem(entry.version), entry.sequence) for entry in before.entries}
+    contenders = [v for v in after.standing if (stem(v.name), v.entry.sequence) not in seen]
 
     def claim(one: Version) -> tuple:
-        folded = one.info.folded_into is not None
+        folded = _is_fold_in(one.info)
         return not folded, one.run["data_time"] or "", folded and one.name != version.name
 
-    winner = max(reversed(contenders), key=claim)
-    if winner is not after.current:
-        store.record(winner.entry._replace(sequence=after.next_sequence, time=time.time()))
-    if version.info.folded_into and winner.name != version.name:
-        raise GateError(f"Another job published {winner.name} meanwhile. Fold in again.")
+    winner = max(reversed(contenders), key=claim, default=version)
+    reason, entries = f"another job published {winner.name} meanwhile", []
+    if contenders and winner is not after.current:
+        entries.append(winner.logged(PUBLISHED, after.next_sequence))
+    if lost := _is_fold_in(version.info) and winner.name != version.name:
+        entries.append(version.logged(REFUSED, after.next_sequence, reason))
+    if entries:
+        store.record(*entries)
+    if lost:
+        raise GateError(f"Version {version.name} is not current: {reason}; fold in again.")

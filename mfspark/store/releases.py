@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from mfspark.errors import StoreError
 from mfspark.store.ledger import PUBLISHED, WITHDRAWN, Entry, Ledger, Version
+from mfspark.store.publishing import record
 from mfspark.store.versions import ModelStore
 
 _LISTING = (
@@ -53,19 +54,9 @@ def rollback(spark: SparkSession, location: Any, version: str | None = None) -> 
 
 
 def _switch(store: ModelStore, ledger: Ledger, version: Version, withdrawn: str | None) -> str:
-    def published(one: Version, log: Ledger) -> Entry:
-        """In the format that it was saved in, so that the release that saved it still opens it."""
-        return one.entry._replace(sequence=log.next_sequence, time=time.time(), event=PUBLISHED)
-
     store.open(version)
-    entry = published(version, ledger)
-    store.record(
-        entry, *([Entry(entry.sequence, withdrawn, entry.time, WITHDRAWN)] if withdrawn else [])
-    )
-    after = store.ledger()
-    if version.name in after.removed and ledger.current:
-        store.record(published(ledger.current, after))
-        raise StoreError(f"Another job removed {version.name} meanwhile. Choose another version.")
+    also = [Entry(ledger.next_sequence, withdrawn, time.time(), WITHDRAWN)] if withdrawn else []
+    after = record(store, ledger, version, PUBLISHED, also=also)
     if (current := store.find(after, None).name) != version.name:
         raise StoreError(
             f"Another job made {current} current meanwhile. Check the versions, and try again."

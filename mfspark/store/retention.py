@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from mfspark.data.parsing import as_id_type, type_of
 from mfspark.engines.holding import hold
+from mfspark.errors import StoreError
 from mfspark.settings import Retention
 from mfspark.store.layouts import HISTORY, ITEMS, USERS, new_version, time_of
 from mfspark.store.ledger import (
@@ -25,31 +26,39 @@ from mfspark.store.ledger import (
     stem,
 )
 from mfspark.store.versions import ModelStore
+from mfspark.tables import Tables
 
 LEAST_GRACE_HOURS = 24  # for rows that the log does not name: a save may still be writing them
 
 
-def prune(spark: SparkSession, location: Any, **settings: Any) -> list[str]:
+def prune(
+    spark: SparkSession, location: Any, version: str | None = None, **settings: Any
+) -> list[str]:
     """Remove old versions and what dead jobs left, and return the versions' names.
 
     These stay: the current version, the one before it, the latest `keep`, and any that was saved
-    or current within `grace_hours`.
+    or current within `grace_hours`. Given a `version`, it removes just that one.
     """
     how, store = Retention(**settings), ModelStore(spark, location)
     ledger, now = store.ledger(), time.time()
-    kept = {version.name for version in ledger.standing[-2:]}
+    if version is not None:
+        if (named := store.find(ledger, version)) is ledger.current:
+            raise StoreError(f"{named.name} is current. Roll back or promote another first.")
+        _remove(store, ledger, [named.name])
+        return [named.name]
+    kept = {one.name for one in ledger.standing[-2:]}
     kept |= {*[*reversed(ledger.versions)][: how.keep], *[*reversed(ledger.replaced)][:1]}
     doomed = [
         name
-        for name, version in ledger.versions.items()
+        for name, one in ledger.versions.items()
         if name not in kept
-        and max(version.saved, ledger.replaced.get(name, 0)) < now - 3600 * how.grace_hours
+        and max(one.saved, ledger.replaced.get(name, 0)) < now - 3600 * how.grace_hours
     ]
 
     def abandoned(name: str) -> bool:
         return time_of(name) < now - 3600 * max(how.grace_hours, LEAST_GRACE_HOURS)
 
-    strays = list(filter(abandoned, _strays(store, ledger, ITEMS, USERS, HISTORY)))
+    strays = list(filter(abandoned, _strays(store, ledger)))
     _remove(store, ledger, doomed + strays)
     store.checkpoints.clear(abandoned)
     for table in ITEMS, USERS, HISTORY:
@@ -63,59 +72,75 @@ def forget(store: ModelStore, users: DataFrame) -> dict[str, int]:
 
     Returns each copy's name, and how many users it lost.
     """
-    ledger, lost = store.ledger(), {}
     ids = hold(users.toDF("id").dropna().distinct(), eager=True).frame
-
-    def parted(rows: DataFrame, how: str) -> DataFrame:
-        own = as_id_type(F.col("id"), type_of(ids, "id"), type_of(rows, "id"))
-        return rows.join(ids.select(own.alias("id")), "id", how)
-
-    def holding(version: str, table: str) -> DataFrame:
-        return parted(store.layout.read(table, store.format, version), "left_semi")
-
-    for version in ledger.versions.values():
-        tables = store.open(version)
-        if not (gone := parted(tables.user_factors, "left_semi").count()):
-            continue
-        history, counts = tables.history, version.info.counts
-        counts = replace(counts, users=counts.users - gone)
-        if history is not None:
-            theirs = parted(history, "left_semi").agg(F.sum(F.size("items"))).collect()[0][0]
-            counts, history = (
-                replace(counts, ratings=counts.ratings - theirs),
-                parted(history, "left_anti"),
-            )
-        name = stem(version.name) + REVISION + new_version()
-        remaining = parted(tables.user_factors, "left_anti")
-        store.write(replace(tables, user_factors=remaining, history=history), name)
-        info = described(replace(version.info, counts=counts), version.run)
-        _succeed(store, version, name, info)
-        lost[name] = gone
-    ledger = store.ledger()
-    strays = {
-        n for t in (USERS, HISTORY) for n in _strays(store, ledger, t) if holding(n, t).head()
-    }
-    _remove(store, ledger, sorted(strays))
+    clean: dict[str, str] = {}  # for each version that was dealt with, the one that stands for it
+    lost, damaged = {}, {}
+    while True:  # other jobs may save or publish meanwhile
+        ledger = store.ledger()
+        done = (clean.keys() | damaged.keys() | lost.keys()) - ledger.removed
+        if not (left := [one for name, one in ledger.versions.items() if name not in done]):
+            break
+        for version in left:
+            try:
+                tables = store.open(version)
+            except StoreError as error:
+                if version.name in ledger.removed:
+                    raise
+                damaged[version.name] = error
+                continue
+            remaining, gone = _without(tables, ids)
+            base, name = version.info.folded_into, version.name
+            if gone or (base and clean.get(base, base) != base):
+                info = replace(remaining.info, folded_into=clean.get(base or "", base))
+                name = _succeed(store, version, replace(remaining, info=info))
+                lost[name] = gone
+            clean[version.name] = name
+    _remove(store, ledger, _strays(store, ledger))
     store.checkpoints.clear(lambda name: True)
+    for name, problem in damaged.items():
+        raise StoreError(
+            f"The users have left every version but {', '.join(damaged)}. Remove such a version "
+            f"with  prune --version {name} , or run this again once it can be read. {problem}"
+        )
     return lost
 
 
-def _succeed(store: ModelStore, old: Version, name: str, info: str) -> None:
+def _without(tables: Tables, ids: DataFrame) -> tuple[Tables, int]:
+    """And how many users that takes away."""
+    own = as_id_type(F.col("id"), type_of(ids, "id"), type_of(tables.user_factors, "id"))
+    ids, history, counts = ids.select(own.alias("id")), tables.history, tables.info.counts
+    if not (gone := tables.user_factors.join(ids, "id", "left_semi").count()):
+        return tables, 0
+    counts = replace(counts, users=counts.users - gone)
+    if history is not None:
+        theirs = history.join(ids, "id", "left_semi").agg(F.sum(F.size("items"))).collect()[0][0]
+        counts = replace(counts, ratings=counts.ratings - theirs)
+        history = history.join(ids, "id", "left_anti")
+    users = tables.user_factors.join(ids, "id", "left_anti")
+    return Tables(users, tables.item_factors, history, replace(tables.info, counts=counts)), gone
+
+
+def _succeed(store: ModelStore, old: Version, tables: Tables) -> str:
     """The copy takes the old version's place: it repeats its entries, and its name sorts next."""
+    name, info = stem(old.name) + REVISION + new_version(), described(tables.info, old.run)
 
     def copied(entry: Entry) -> Entry:
         own = info if entry.info != "{}" else entry.info
         return entry._replace(version=name, format_version=FORMAT_VERSION, info=own)
 
+    store.write(tables, name)
     store.open(Version(copied(old.entry), old.saved))
     ledger = store.ledger()
-    entries = [copied(entry) for entry in ledger.entries if entry.version == old.name]
+    entries = [copied(e) for e in ledger.entries if e.version == old.name and e.event != REMOVED]
     store.record(*entries, Entry(ledger.next_sequence, old.name, time.time(), REMOVED))
+    return name
 
 
-def _strays(store: ModelStore, ledger: Ledger, *tables: str) -> list[str]:
-    held = {name for table in tables for name in store.layout.versions(table, store.format)}
-    return sorted(held - ledger.versions.keys() - ledger.removed)
+def _strays(store: ModelStore, ledger: Ledger) -> list[str]:
+    listed = (
+        store.layout.versions(t, store.format, unfinished=True) for t in (ITEMS, USERS, HISTORY)
+    )
+    return sorted(set().union(*listed) - ledger.versions.keys() - ledger.removed)
 
 
 def _remove(store: ModelStore, ledger: Ledger, names: list[str]) -> None:

@@ -43,7 +43,7 @@ class Shelf:
 
     def clear(self, chosen: Callable[[str], bool]) -> None:
         for table in self._done, self._rows:
-            doomed = filter(chosen, self._layout.versions(table, self._format))
+            doomed = filter(chosen, self._layout.versions(table, self._format, unfinished=True))
             self._layout.remove(table, self._format, list(doomed))
 
     def vacuum(self) -> None:

@@ -148,7 +148,7 @@ class ModelStore:
     def remove(self, names: Sequence[str]) -> None:
         """Items go first, since a reader notices their absence."""
         for table in ITEMS, HISTORY, USERS:
-            held = self.layout.versions(table, self.format)
+            held = self.layout.versions(table, self.format, unfinished=True)
             self.layout.remove(table, self.format, [name for name in names if name in held])
 
     def _guarded(self, items: DataFrame, version: str) -> DataFrame:

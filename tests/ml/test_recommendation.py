@@ -87,7 +87,9 @@ def test_each_opens_the_other_s_models(spark, tmp_path, both, pairs):
     expected = theirs.transform(pairs).sort("user", "item").collect()
     for own, peer in zip(found, expected, strict=True):
         cold = np.isnan(peer.prediction)
-        assert own.prediction == pytest.approx(3 if cold else peer.prediction, abs=1 if cold else 1e-4)
+        assert own.prediction == pytest.approx(
+            3 if cold else peer.prediction, abs=1 if cold else 1e-4
+        )
 
 
 def test_biases_are_exported_as_factors(tmp_path, explicit_model, ratings):

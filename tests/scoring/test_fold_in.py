@@ -83,7 +83,10 @@ def test_a_rating_replaces_the_stored_one_and_weights_are_kept(spark, explicit_m
 
 
 def test_refusals(spark, ratings, explicit_model):
-    assert explicit_model.fold_in(ratings.limit(0)) is explicit_model
+    assert (
+        explicit_model.fold_in(ratings.withColumn("value", F.lit(None).cast("float")))
+        is explicit_model
+    )
     with pytest.raises(InputError, match="bigint, which cannot hold '007'"):
         explicit_model.fold_in(ratings.withColumn("user_id", F.lit("007")))
     with pytest.raises(InputError, match="finite"):
@@ -97,6 +100,7 @@ def test_refusals(spark, ratings, explicit_model):
     forgetful = Model(replace(tables, history=None, info=private))
     with pytest.raises(InputError, match="40 of these users are known"):
         forgetful.fold_in(ratings)
+    assert forgetful.fold_in(ratings, stored="drop").info.counts == info.counts
     with pytest.raises(SettingError, match="no past items"):
         forgetful.explain(ratings)
 

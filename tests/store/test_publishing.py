@@ -97,7 +97,7 @@ def test_a_fold_in_does_not_undo_a_later_training(spark, tmp_path, explicit_mode
     mfspark.load(spark, tmp_path).fold_in(ratings.limit(2)).save(tmp_path, run_id="2027-01-09")
     folded = mfspark.load(spark, tmp_path).fold_in(ratings.limit(3))
     nightly = explicit_model.save(tmp_path, run_id="2027-01-02")
-    with pytest.raises(GateError, match="fold in again"):
+    with pytest.raises(GateError, match="and fold in again"):
         folded.save(tmp_path, data_time="2027-01-09")
     assert mfspark.load(spark, tmp_path).version == nightly
 
@@ -125,3 +125,61 @@ def test_held_out_data_stops_a_worse_model(spark, tmp_path, implicit):
     if not implicit:  # one that has seen the held-out rows is no fair rival
         ALS(rank=8, reg=1e-4, progress=False).fit(rows).save(tmp_path)
         assert publish(good, margin=0)
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Runs another job once, between the gate's last check and the write to the log."""
+
+    def arrange(job):
+        def check(tables):
+            monkeypatch.undo()
+            job()
+            return []
+
+        monkeypatch.setattr(publishing.gate, "not_finite", check)
+
+    return arrange
+
+
+def test_a_fold_in_that_loses_a_race_is_served_after_its_retry(
+    spark, tmp_path, explicit_model, meanwhile
+):
+    def fold(user):
+        events = spark.createDataFrame([(user, 1, 5.0)], ["user", "item", "value"])
+        mfspark.load(spark, tmp_path).fold_in(events).save(tmp_path, run_id=str(user))
+
+    explicit_model.save(tmp_path, "parquet", run_id="100")
+    meanwhile(lambda: fold(101))
+    with pytest.raises(GateError, match="fold in again"):
+        fold(100)
+    fold(100)
+    explicit_model.save(tmp_path, run_id="100")  # the training's retry undoes nothing
+    assert mfspark.load(spark, tmp_path).info.counts.users == 42
+
+
+def test_forgetting_during_a_publish_serves_no_removed_or_withdrawn_version(
+    spark, tmp_path, explicit_model, meanwhile
+):
+    for day in "2027-01-01", "2027-01-05":
+        explicit_model.save(tmp_path, "parquet", run_id=day)
+    mfspark.rollback(spark, tmp_path)
+    explicit_model.save(tmp_path, run_id="2027-01-04", publish=False)
+    meanwhile(lambda: mfspark.forget(spark, tmp_path, spark.range(1)))
+    with pytest.raises(StoreError, match="removed version .* meanwhile"):
+        mfspark.publish(spark, tmp_path, "2027-01-04")
+    assert mfspark.load(spark, tmp_path).info.counts.users == 39
+    mfspark.publish(spark, tmp_path, "2027-01-04")
+    assert [*statuses(spark, tmp_path).values()] == ["kept", "withdrawn", "current"]
+
+
+def test_a_program_folds_in_batch_after_batch(spark, tmp_path, explicit_model, ratings):
+    model = Model(explicit_model.tables)
+    corrected = altered(model, fingerprint="other data").fold_in(ratings.limit(1))
+    model.save(tmp_path / "model", "parquet")
+    for size in 1, 2:
+        model = model.fold_in(ratings.limit(size))
+        assert model.info.fingerprint != corrected.info.fingerprint
+        version = model.save(tmp_path / "model")
+    model.write_lists(spark.range(1), tmp_path / "top")
+    assert mfspark.read_lists(spark, tmp_path / "top").first().model_version == version

@@ -64,7 +64,7 @@ def test_forgotten_users_leave_every_version(
     mfspark.rollback(spark, location)
     store = ModelStore(spark, location)
     store.write(explicit_model.tables, STRAY)
-    (tmp_path / "users.txt").write_text("3\n4\nnobody\n")
+    (tmp_path / "users.txt").write_text("nobody\n3\n4\n5, J\n6, K\n7, L\n8, M\n")
     main(["forget", "--model", location, "--users", str(tmp_path / "users.txt")])
     lost = json.loads(capsys.readouterr().out)
     assert list(lost.values()) == [2, 2]
@@ -90,3 +90,17 @@ def test_users_leave_a_model_of_format_1_too(spark, tmp_path):
     user, count = before.user_factors.first().id, before.info.counts.users
     mfspark.forget(spark, location, spark.createDataFrame([(user,)], ["id"]))
     assert mfspark.load(spark, location).recommend(1, exclude_seen=False).count() == count - 1
+
+
+def test_a_damaged_version_and_a_dead_write_do_not_keep_users(spark, tmp_path, explicit_model):
+    damaged, _ = (explicit_model.save(tmp_path, "parquet") for _ in range(2))
+    debris = tmp_path / f"history/version={STRAY}/_temporary/0/_temporary/attempt_1"
+    shutil.move(tmp_path / f"history/version={damaged}", debris)
+    with pytest.raises(StoreError, match=f"every version but {damaged}"):
+        mfspark.forget(spark, tmp_path, spark.range(2))
+    assert not debris.exists()
+    assert mfspark.prune(spark, tmp_path, damaged) == [damaged]
+    (current,) = statuses(spark, tmp_path)
+    assert mfspark.load(spark, tmp_path).info.counts.users == 38
+    with pytest.raises(StoreError, match="is current"):
+        mfspark.prune(spark, tmp_path, current)

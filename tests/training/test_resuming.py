@@ -102,3 +102,10 @@ def test_an_island_of_new_users_and_items_is_learned_too():
     warm = fit_table(both, rank=3, reg=0.01, start=start)
     assert warm.log[-1].rmse < 2 * start.log[-1].rmse
     assert np.abs(warm.users.factors).sum(axis=1).all()
+
+
+@pytest.mark.parametrize("biases", [("static", "learned"), ("learned", "static")])
+def test_a_warm_start_may_change_the_kind_of_biases(biases):
+    start, cold = (fit_table(TABLE, rank=3, history="user", biases=kind) for kind in biases)
+    warm = fit_table(TABLE, rank=3, history="user", biases=biases[1], iterations=6, start=start)
+    assert warm.log[-1].objective < 1.01 * cold.log[-1].objective
