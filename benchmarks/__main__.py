@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from benchmarks import accuracy, curves, family, freshness, report, sections
+from benchmarks import accuracy, curves, family, freshness, platforms, report, sections
 from benchmarks.bench import Bench
 from mfspark.cli.session import embedded_session
 from mfspark.engines.resources import usable_cores
@@ -21,7 +21,8 @@ SPEED = [
     sections.cluster,
     sections.memory,
     sections.defaults,
-    sections.variants,
+    platforms.program,
+    platforms.variants,
     sections.operations,
     sections.scale,
     family.models,

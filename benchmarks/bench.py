@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -10,6 +11,7 @@ from benchmarks.workloads import WORKLOADS
 from mfspark.engines.planning import Shape
 
 RANK, ITERATIONS, REG, PLAIN_REG = 64, 10, 0.05, 10.0
+MATCHING: dict[str, Any] = {"rank": RANK, "biases": "none", "confidence": "linear"}
 
 
 @dataclass(frozen=True)

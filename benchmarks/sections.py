@@ -1,6 +1,5 @@
 """The speed of plain ALS. A section yields one table's rows; a case's first row is its peer."""
 
-import json
 import os
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import pyspark
 from pyspark.sql import DataFrame
 
 import mfspark
-from benchmarks.bench import ITERATIONS, PLAIN_REG, RANK, REG, Bench
+from benchmarks.bench import ITERATIONS, MATCHING, PLAIN_REG, RANK, REG, Bench
 from benchmarks.contenders import fit_mllib, fit_ours, mllib_factors, our_factors
 from benchmarks.measuring import Row, drain, measure, timed
 from benchmarks.peers import PEERS, run_peer
@@ -32,7 +31,6 @@ OFF_THE_PATH = [
     ("large-strings", 32, 3),
     ("sparse", 32, 3),
 ]
-MATCHING: dict[str, Any] = {"rank": RANK, "biases": "none", "confidence": "linear"}
 
 
 def _score(call: Callable[..., DataFrame], *arguments: Any) -> None:
@@ -179,15 +177,3 @@ def _command(arguments: list[Any], **environment: str) -> float:
 def _process(arguments: list[Any], **environment: str) -> float:
     command, env = list(map(str, arguments)), os.environ | environment
     return timed(lambda: subprocess.run(command, env=env, check=True, capture_output=True))[0]
-
-
-def variants(bench: Bench) -> Iterator[Row]:
-    """The same fit in processes that are set up differently."""
-    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
-    for case, how, environment in [
-        ("memory engine, AVX2 only", "memory", avx2 | {"OPENBLAS_CORETYPE": "Haswell"}),
-        ("cluster engine, Spark Connect", "connect", {}),
-    ]:
-        command = [sys.executable, "-m", "benchmarks.variant", how, str(bench.path("large"))]
-        printed = subprocess.check_output(command, env=os.environ | environment, text=True)
-        yield {"case": case, **json.loads(printed.splitlines()[-1])}

@@ -1,5 +1,6 @@
 """Reading the tables that a command's flags name."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -78,9 +79,12 @@ def ids(spark: SparkSession, values: Values, name: str, role: str) -> DataFrame 
 def every_id(spark: SparkSession, values: Values) -> DataFrame:
     """The users to forget. Nothing is guessed: without a named column, each line is one id."""
     location, columns, source = values["users"], Columns.pick(values), Source.pick(values)
-    frame, names = read_table(spark, location, columns, source, ("user",))
-    if not columns.user_col and not is_usual(names["user"]):
-        source = replace(source, separator="\x1f", header=False)
+    lines = replace(source, separator="\x1f", header=False)
+    frame, names = read_table(
+        spark, location, columns, source if columns.user_col else lines, ("user",)
+    )
+    first = [field for row in frame.head(1) for field in re.split("[,;|\t]", str(row[0]))]
+    if not columns.user_col and any(map(is_usual, first)):
         frame, names = read_table(spark, location, columns, source, ("user",))
     return frame.select(column(names["user"]))
 

@@ -18,8 +18,8 @@ from mfspark.errors import InputError
 from mfspark.settings import Source
 
 SAMPLE_LINES = 500
-SEPARATORS = ("::", "\t", ";", "|", ",", " ")  # rarer ones first: they win a tie
 _UNIT = "\x1f"  # stands in for a separator of several characters, which `csv` cannot take
+SEPARATORS = [_UNIT, "\t", ";", "|", ",", " "]
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
 _OVERFLOW = "_mfspark_overflow"
 
@@ -110,21 +110,27 @@ def detect_dialect(path: str, lines: list[str], source: Source, named: Sequence[
     if not lines:
         raise InputError(f"{path} is empty. Check the job that writes it.")
     lines = [lines[0].lstrip("\ufeff"), *lines[1:]]
-    given = source.separator and source.separator.replace("\\t", "\t")
-    readings = {sep: _records(lines, sep) for sep in ([given] if given else SEPARATORS)}
-    shapes = {sep: _usual_width(records) for sep, records in readings.items()}
-
-    def merit(separator: str) -> tuple[bool, float]:
-        width, share = shapes[separator]
-        return width > 1 and (separator != " " or share > 0.9), round(share, 1)
-
-    separator = max(shapes, key=merit)
-    records, (width, _) = readings[separator], shapes[separator]
+    separator = (source.separator or _separator(path, lines)).replace("\\t", "\t")
+    records = _records(lines, separator)
+    width = _usual_width(records)
     header, data = _find_header(records, width, source.header, named)
     if header is not None:
         width = len(header)
     quoted = any('"' in line for line in lines)
     return Dialect(separator, width, header, records[:data], quoted)
+
+
+def _separator(path: str, lines: list[str]) -> str:
+    import clevercsv  # slow to import, and most jobs read no text
+
+    sample = "\n".join(lines).replace("::", _UNIT)
+    found = clevercsv.Detector().detect(sample, delimiters=SEPARATORS)
+    if found is None:
+        raise InputError(
+            f"More than one separator fits {path}, which begins {lines[0][:80]!r}. "
+            "Give the right one as separator (--separator)."
+        )
+    return (found.delimiter or ",").replace(_UNIT, "::")
 
 
 def _records(lines: list[str], separator: str) -> list[list[str]]:
@@ -135,11 +141,9 @@ def _records(lines: list[str], separator: str) -> list[list[str]]:
     return [record for record in records if any(record)]
 
 
-def _usual_width(records: list[list[str]]) -> tuple[int, float]:
-    """The commonest number of fields, and the share of records from the first such that have it."""
-    widths = [len(record) for record in records] or [1]
-    width, count = max(Counter(widths).items(), key=lambda pair: pair[::-1])
-    return width, count / (len(widths) - widths.index(width))
+def _usual_width(records: list[list[str]]) -> int:
+    counts = Counter(map(len, records or [[""]]))
+    return max(counts, key=lambda width: (counts[width], width))
 
 
 def _find_header(

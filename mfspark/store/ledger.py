@@ -103,7 +103,7 @@ class Ledger:
     def find(self, name: str) -> Version | None:
         """By its name, by the name that it had before users were forgotten, or by its run id."""
         latest_first = sorted(
-            reversed(self.versions.values()), key=lambda v: v.name in self.removed
+            self.versions.values(), key=lambda v: (v.name in self.removed, -v.saved)
         )
         return next(
             (v for v in latest_first if stem(v.name) == stem(name) or v.run["id"] == name), None

@@ -74,7 +74,8 @@ def forget(store: ModelStore, users: DataFrame) -> dict[str, int]:
     """
     ids = hold(users.toDF("id").dropna().distinct(), eager=True).frame
     clean: dict[str, str] = {}  # for each version that was dealt with, the one that stands for it
-    lost, damaged = {}, {}
+    lost: dict[str, int] = {}
+    damaged: dict[str, StoreError] = {}
     while True:  # other jobs may save or publish meanwhile
         ledger = store.ledger()
         done = (clean.keys() | damaged.keys() | lost.keys()) - ledger.removed

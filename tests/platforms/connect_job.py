@@ -12,11 +12,11 @@ import yaml
 from pyspark.sql import SparkSession
 
 import mfspark
+from benchmarks import serverless
 from mfspark import ml
 from mfspark.cli import main
 from mfspark.data.synthetic import play_counts
 from mfspark.engines.holding import tidy
-from tests.platforms import serverless
 from tests.support import ROOT, Side, fit_table, planted
 
 

@@ -14,7 +14,7 @@ OLDEST = (
     "pandas==1.5.*",
     "numba==0.60.*",
 )
-TOOLS = "chispa", "psutil", "pytest", "threadpoolctl", "tqdm"
+TOOLS = "chispa", "clevercsv", "psutil", "pytest", "threadpoolctl", "tqdm"
 CORE = [
     "tests/blocks",
     "tests/engines",
@@ -43,4 +43,5 @@ def test_the_core_tests_pass():
         *CORE,
         PYTHONPATH=".",
     )
+    print(done.stdout)
     assert " passed" in done.stdout.splitlines()[-1]

@@ -64,7 +64,8 @@ def test_forgotten_users_leave_every_version(
     mfspark.rollback(spark, location)
     store = ModelStore(spark, location)
     store.write(explicit_model.tables, STRAY)
-    (tmp_path / "users.txt").write_text("nobody\n3\n4\n5, J\n6, K\n7, L\n8, M\n")
+    text = "nobody\n3\n4\n5, J\n6, K\n7, L\n8, M\n" if place == "path" else "why;User\na;3\nb;4\n"
+    (tmp_path / "users.txt").write_text(text)
     main(["forget", "--model", location, "--users", str(tmp_path / "users.txt")])
     lost = json.loads(capsys.readouterr().out)
     assert list(lost.values()) == [2, 2]

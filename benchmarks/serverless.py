@@ -1,5 +1,8 @@
 """The limits of Databricks serverless, imposed on this process's Connect client."""
 
+from collections.abc import Callable
+from typing import Any
+
 from pyspark.errors import AnalysisException
 from pyspark.sql.connect.catalog import Catalog
 from pyspark.sql.connect.conf import RuntimeConf
@@ -15,12 +18,12 @@ SETTABLE = {
 }
 
 
-def impose():
-    def unsupported(*_, **__):
+def impose() -> None:
+    def unsupported(*_: Any, **__: Any) -> None:
         raise AnalysisException("[NOT_SUPPORTED_WITH_SERVERLESS] It is not supported here.")
 
-    def limited(method):
-        def call(conf, key, *more, **named):
+    def limited(method: Callable) -> Callable:
+        def call(conf: RuntimeConf, key: str, *more: Any, **named: Any) -> Any:
             if key not in SETTABLE:
                 raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] {key} is not available.")
             return method(conf, key, *more, **named)
