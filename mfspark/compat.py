@@ -16,6 +16,7 @@ SPARK_3 = pyspark.__version__.startswith("3.")
 BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 # Spark 3 bounds a batch by rows alone, so steps whose rows are large need a low bound.
 FOR_LARGE_ROWS = {BATCH_ROWS: "8"} if SPARK_3 else {}
+MLLIB_CASTS_IDS = not SPARK_3  # to int, in what ALSModel.transform returns
 
 
 def is_frame(candidate: object) -> bool:

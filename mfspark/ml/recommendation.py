@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 
 from mfspark import estimators
 from mfspark.checked import refuse_unknown
+from mfspark.compat import MLLIB_CASTS_IDS
 from mfspark.data.columns import column, find_columns
 from mfspark.data.locations import as_text
 from mfspark.data.parsing import as_id_type, type_of
@@ -23,7 +24,7 @@ from mfspark.ml.exchange import plain_model
 from mfspark.settings import Columns
 
 Kind = TypeVar("Kind", bound=type)
-_SOURCE = "_mfspark_source"
+_KEYS, _SOURCE = ("_mfspark_user_id", "_mfspark_item_id"), "_mfspark_source"
 _INTS = -(2**31), 2**31 - 1
 
 
@@ -114,23 +115,21 @@ class ALSModel(Model, mllib._ALSModelParams, _Persistent):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         name, known = self.getPredictionCol(), F.col(_SOURCE) == "model"
-        ids = {}
-        for role, given, side in zip(
-            ("user", "item"), (self.getUserCol(), self.getItemCol()), self._factors, strict=True
-        ):
-            own = _name(dataset, given, role)
-            ids[own] = _ids(dataset, own, narrow=type_of(side, "id") == T.IntegerType())
-        user, item = ids
+        names = _name(dataset, self.getUserCol(), "user"), _name(dataset, self.getItemCol(), "item")
+        ids = {key: _ids(dataset, own) for key, own in zip(_KEYS, names, strict=True)}
+        for own, side in zip(names, self._factors, strict=True):
+            if MLLIB_CASTS_IDS and type_of(side, "id") == T.IntegerType():
+                ids[own] = _ids(dataset, own, narrow=True)
         scored = self._core.predict(
             dataset.withColumns(ids),
-            user_col=user,
-            item_col=item,
+            user_col=_KEYS[0],
+            item_col=_KEYS[1],
             prediction_col=name,
             source_col=_SOURCE,
         )
         scored = scored.where(known) if _drops_cold_rows(self) else scored
         prediction = F.when(known, column(name)).otherwise(F.expr("float('nan')"))
-        return scored.withColumn(name, _present(prediction, "float")).drop(_SOURCE)
+        return scored.withColumn(name, _present(prediction, "float")).drop(_SOURCE, *_KEYS)
 
     def _lists(self, users_ask: bool, k: int, subset: DataFrame | None) -> DataFrame:
         order = 1 if users_ask else -1

@@ -28,7 +28,7 @@ def drift_share(user: Column, day: Column) -> Column:
 
 
 def user_bias(user: Column, day: Column) -> Column:
-    place = F.array_position(user["days"], day).cast("int")
+    place = F.call_function("array_position", user["days"], day).cast("int")
     of_the_day = F.coalesce(F.get(user["day_biases"], place - 1), F.lit(0.0))
     return user["bias"] + drift_share(user, day) * user["bias_drift"] + of_the_day
 

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 from mfspark.blocks.messages import Message
 from mfspark.blocks.vectors import Vectors
+from mfspark.compat import from_arrow
 from mfspark.engines import tasks, wire
 
 
@@ -53,9 +54,7 @@ def test_blocks_that_share_a_partition_are_kept_apart():
 
 @pytest.mark.parametrize("partitions", [2, 7, 1000])
 def test_each_block_s_key_lands_in_its_own_partition(spark, partitions):
-    keys = spark.createDataFrame(
-        pa.table({"key": pa.array(wire.partition_keys(partitions), "int32")})
-    )
+    keys = from_arrow(spark, pa.table({"key": pa.array(wire.partition_keys(partitions), "int32")}))
     landed = keys.select(F.pmod(F.hash("key"), F.lit(partitions))).collect()
     assert [row[0] for row in landed] == list(range(partitions))
 

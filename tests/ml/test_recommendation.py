@@ -93,10 +93,10 @@ def test_each_opens_the_other_s_models(spark, tmp_path, both, pairs):
 
 
 def test_biases_are_exported_as_factors(tmp_path, explicit_model, ratings):
+    ratings = ratings.selectExpr("int(user_id)", "int(item_id)", "value")
     ml.export_model(explicit_model, tmp_path)
     found = mllib.ALSModel.load(str(tmp_path)).transform(ratings)
     found = found.withColumn("prediction", F.expr("least(5F, greatest(1F, prediction))"))
-    ratings = ratings.selectExpr("int(user_id)", "int(item_id)", "value")
     frames = (
         f.sort("user_id", "item_id")
         for f in (found, explicit_model.predict(ratings).drop("source"))

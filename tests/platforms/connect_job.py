@@ -22,7 +22,9 @@ from tests.support import ROOT, Side, fit_table, planted
 
 def bundle(spark, schema):
     plays = spark.createDataFrame(play_counts(300, 200))
-    for name, part in zip(("events", "held_out"), mfspark.evaluation.split(plays), strict=True):
+    for name, part in zip(
+        ("events", "held_out"), mfspark.evaluation.split(plays, seed=1), strict=True
+    ):
         part.write.saveAsTable(f"{schema}.{name}")
     text = (ROOT / "conf/databricks.yml").read_text()
     job = yaml.safe_load(text.replace("${var.schema}", schema).replace("{{job.run_id}}", "7"))
