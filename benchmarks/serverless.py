@@ -24,7 +24,7 @@ def impose() -> None:
 
     def limited(method: Callable) -> Callable:
         def call(conf: RuntimeConf, key: str, *more: Any, **named: Any) -> Any:
-            if key not in SETTABLE:
+            if key not in SETTABLE and "dataFrameDebugging" not in key:  # pyspark reads that one
                 raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] {key} is not available.")
             return method(conf, key, *more, **named)
 

@@ -81,6 +81,7 @@ def embedded_session(delta: bool = True, settings: dict[str, str] | None = None)
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",  # it slows each call on a Column
         BATCH_BYTES: UNMEASURED,  # scoring is lazy, so it cannot set this for itself
         "spark.sql.shuffle.partitions": str(4 * cores),
     }

@@ -94,7 +94,7 @@ def test_jobs_run_on_executors_that_have_only_the_packed_environment(cluster, tm
         "--format",
         "delta",
     )
-    assert DeltaTable(tmp_path / "top").to_pyarrow_table().num_rows == 240
+    assert pq.read_table(DeltaTable(tmp_path / "top").file_uris()).num_rows == 240
 
 
 def test_training_survives_the_death_of_an_executor(cluster, tmp_path):
