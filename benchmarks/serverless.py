@@ -1,5 +1,6 @@
 """The limits of Databricks serverless, imposed on this process's Connect client."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,8 @@ def impose() -> None:
 
     def limited(method: Callable) -> Callable:
         def call(conf: RuntimeConf, key: str, *more: Any, **named: Any) -> Any:
-            if key not in SETTABLE and "dataFrameDebugging" not in key:  # pyspark reads that one
+            pysparks_own = sys._getframe(1).f_globals["__name__"].startswith("pyspark.")
+            if key not in SETTABLE and not pysparks_own:
                 raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] {key} is not available.")
             return method(conf, key, *more, **named)
 
