@@ -18,6 +18,7 @@ from mfspark.compat import from_arrow
 from tests.support import planted
 
 RMSE = partial(RegressionEvaluator, labelCol="rating")
+pytestmark = pytest.mark.platform
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,6 @@ schedule = "@daily"
 retries = 1
 retry_minutes = 0
 input = "{0}/events/{{{{ ds }}}}"
-held_out = "{0}/held_out"
 model = "{0}/model"
 output = "{0}/top"
 train = {{ implicit = true, rank = 8, format = "parquet" }}
@@ -37,6 +36,9 @@ spark-submit = {{ conn_id = "spark_default", properties_file = "spark.conf" }}
 # Logs each call. If told to, it fails one publishing task after that has done its work.
 SUBMIT = """#!/bin/sh
 echo "$@" >> {0}/calls
+case "$*" in *train.py*) option=ArchiveClassesAtExit;; *) option=Nothing;; esac
+[ -e {0}/classes.jsa ] && option=SharedArchiveFile  # later JVMs then start a quarter sooner
+[ $option = Nothing ] || export JAVA_TOOL_OPTIONS=-XX:$option={0}/classes.jsa
 {1} "$@" || exit
 case "$*" in *publish.py*) if [ -e {0}/trap ]; then rm {0}/trap; exit 1; fi;; esac
 """
@@ -92,7 +94,6 @@ def test_two_good_nights_a_retry_and_a_refusal(folder, tmp_path):
     for day, share in ("01", 0.9), ("02", 1.0), ("03", 0.4):
         pq.write_to_dataset(events[: int(share * len(events))], tmp_path / f"events/2026-03-{day}")
     pq.write_to_dataset(held, tmp_path / "held_out")
-    (tmp_path / "own.toml").write_text(SETTINGS.format(tmp_path))
     (tmp_path / "spark.conf").write_text(
         "spark.driver.host 127.0.0.1\nspark.ui.enabled false\nspark.log.level ERROR\n"
         f"spark.sql.shuffle.partitions 1\nspark.driver.extraJavaOptions {QUICK_JVM}\n"
@@ -113,6 +114,8 @@ def test_two_good_nights_a_retry_and_a_refusal(folder, tmp_path):
     def night(day):
         """Whether it succeeded, what it ran, and the version whose lists are served."""
         (tmp_path / "calls").write_text("")
+        judged = f'held_out = "{tmp_path}/held_out"' * (day == "02")
+        (tmp_path / "own.toml").write_text(SETTINGS.format(tmp_path) + judged)
         done = run(
             folder / "airflow",
             "dags",
@@ -138,7 +141,7 @@ def test_two_good_nights_a_retry_and_a_refusal(folder, tmp_path):
     run(folder / "airflow", "db", "migrate", **variables)
     assert night("01")[:3] == (
         True,
-        "validate train evaluate publish recommend prune",
+        "validate train publish recommend prune",
         *published(),
     )
     (tmp_path / "trap").touch()
@@ -147,7 +150,7 @@ def test_two_good_nights_a_retry_and_a_refusal(folder, tmp_path):
     assert outcome == [True, "validate train evaluate publish publish recommend prune", second]
     assert "starting from the stored vectors" in log
     *outcome, log = night("03")
-    assert outcome == [False, "validate train evaluate publish publish", second]
+    assert outcome == [False, "validate train publish publish", second]
     assert "ratings fell by 60%" in log
     assert published()[1:] == [second]
     with contextlib.closing(sqlite3.connect(tmp_path / "home/airflow.db")) as database:

@@ -1,10 +1,11 @@
 """`mfspark demo`, installed as users would, and run outside the checkout."""
 
 import sys
+import sysconfig
 
 import pytest
 
-from tests.platforms.tools import environment, install
+from tests.platforms.tools import install
 from tests.support import ROOT, run
 
 pytestmark = pytest.mark.platform
@@ -23,9 +24,12 @@ def test_the_demo_runs_from_the_wheel_and_from_a_git_url(tmp_path):
         f"git+{ROOT.as_uri()}",
     )
     (wheel,) = tmp_path.glob("mfspark-*.whl")
-    folder = environment("installed", f"{wheel}[spark]")
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    folder, (site,) = tmp_path / "venv/bin", tmp_path.glob("venv/lib/*/site-packages")
+    # Borrows the dependencies. The checkout stays out of reach, since no .pth file there is read.
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     for number, source in enumerate([wheel, f"git+{ROOT.as_uri()}"]):
-        install(folder, "--force-reinstall", "--no-deps", source)
+        install(folder, "--ignore-installed", "--no-deps", source)
         (work := tmp_path / str(number)).mkdir()
         done = run(
             folder / "mfspark",

@@ -43,7 +43,7 @@ class Reader:
         while not self._done.is_set():
             for place in self._places:
                 self.nights(place)
-                if self._done.wait(0.5):
+                if self._done.wait(2):
                     break
 
     def __enter__(self):

@@ -12,7 +12,11 @@ from mfspark.cli import main
 from mfspark.store.versions import ModelStore
 from tests.support import statuses
 
-PLACES = [("path", "parquet"), ("path", "delta"), ("default.{}", "parquet")]
+PLACES = [
+    ("path", "parquet"),
+    pytest.param("path", "delta", marks=pytest.mark.platform),
+    pytest.param("default.{}", "parquet", marks=pytest.mark.platform),
+]
 STRAY = "20200101T000000000000Z-dead"
 
 
