@@ -139,14 +139,14 @@ def fit_table(
     engine=None,
     views=None,
     algorithm="als",
-    start=None,
+    warm=None,
     shelf=None,
     **given,
 ):
     settings = ALGORITHMS[algorithm](progress=False, **given)
     settings = settings.resolved(has_times="time" in table.column_names)
     engine, blocks = cut_table(table, settings, held_out, views, layout, engine)
-    if start:
+    if warm:
         restored = ["id", "factors", "bias", "history_weights", "drift", "bias_drift", "span"]
         sizes = blocks.layout.user_blocks, blocks.layout.item_blocks
         offers = [
@@ -157,10 +157,10 @@ def fit_table(
                     False,
                 )
             )
-            for rows, size in zip((start.user_table, start.item_table), sizes, strict=True)
+            for rows, size in zip((warm.user_table, warm.item_table), sizes, strict=True)
         ]
-        start = Stored.matched(engine, blocks, offers, start.priors)
-    with loop.train(engine, blocks, settings, None, start, shelf) as trained:
+        warm = Stored.matched(engine, blocks, offers, warm.priors)
+    with loop.train(engine, blocks, settings, None, warm, shelf) as trained:
         model, types = settings.model, (table["user"].type, table["item"].type)
         sides, weighted = len(model.history_sides), "weight" in table.column_names
         contents = Contents(not model.implicit, model.temporal, sides, weighted, model.temporal)

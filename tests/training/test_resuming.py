@@ -74,7 +74,7 @@ def test_a_resumed_fit_gives_the_same_model(settings, more, lives):
 @every_kind
 def test_a_warm_start_on_the_same_data_goes_on_where_it_stopped(settings):
     cold = fit_table(TABLE, rank=3, iterations=12, **settings)
-    warm = fit_table(TABLE, rank=3, iterations=2, start=cold, layout=Layout(3, 3), **settings)
+    warm = fit_table(TABLE, rank=3, iterations=2, warm=cold, layout=Layout(3, 3), **settings)
     slack = 1.1 if settings.keys() & {"temporal", "algorithm"} else 1.001
     assert warm.log[-1].objective < slack * cold.log[-1].objective
     assert warm.log[0].objective < cold.log[0].objective
@@ -89,7 +89,7 @@ def test_a_warm_start_matches_by_id_as_ids_come_and_go():
 
     yesterday = fit_table(between(range(110), range(75)), rank=3)
     today = between(range(10, 120), range(5, 80))
-    cold, warm = fit_table(today, rank=3), fit_table(today, rank=3, iterations=3, start=yesterday)
+    cold, warm = fit_table(today, rank=3), fit_table(today, rank=3, iterations=3, warm=yesterday)
     assert (warm.users.ids, warm.items.ids) == (cold.users.ids, cold.items.ids)
     assert warm.log[-1].objective < 1.01 * cold.log[-1].objective < cold.log[2].objective
 
@@ -99,7 +99,7 @@ def test_an_island_of_new_users_and_items_is_learned_too():
     ids = {name: pc.add(table[name], 1000) for name in ("user", "item")}
     both = pa.concat_tables([table, pa.table(ids | {"value": table["value"]})])
     start = fit_table(table, rank=3, reg=0.01)
-    warm = fit_table(both, rank=3, reg=0.01, start=start)
+    warm = fit_table(both, rank=3, reg=0.01, warm=start)
     assert warm.log[-1].rmse < 2 * start.log[-1].rmse
     assert np.abs(warm.users.factors).sum(axis=1).all()
 
@@ -107,5 +107,5 @@ def test_an_island_of_new_users_and_items_is_learned_too():
 @pytest.mark.parametrize("biases", [("static", "learned"), ("learned", "static")])
 def test_a_warm_start_may_change_the_kind_of_biases(biases):
     start, cold = (fit_table(TABLE, rank=3, history="user", biases=kind) for kind in biases)
-    warm = fit_table(TABLE, rank=3, history="user", biases=biases[1], iterations=6, start=start)
+    warm = fit_table(TABLE, rank=3, history="user", biases=biases[1], iterations=6, warm=start)
     assert warm.log[-1].objective < 1.01 * cold.log[-1].objective
