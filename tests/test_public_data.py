@@ -9,6 +9,8 @@ from benchmarks.public import among_negatives
 from mfspark.cli import main
 from tests.support import ROOT
 
+pytestmark = pytest.mark.platform
+
 
 def train(spark, tmp_path, source, *flags):
     job = ["train", "--input", source, "--model", tmp_path / "model", "--format", "parquet"]

@@ -86,6 +86,7 @@ def test_the_demo_recommends_the_listener_s_genres(spark, tmp_path, capsys):
     assert (tmp_path / "model/user_factors/_delta_log").is_dir()
 
 
+@pytest.mark.platform
 def test_spark_submit_trains_and_the_embedded_session_recommends(tmp_path, csv):
     job = "--model", tmp_path / "model"
     spark_submit("--master", "local[2]", "jobs/train.py", *csv, *job, "--format", "parquet")
