@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-platforms lint package benchmark accuracy
+.PHONY: demo test test-platforms test-extended lint package benchmark accuracy
 
 demo: .venv/spark.installed
 	$(BIN)/mfspark demo
 
 test: .venv/test.installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not platform'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not platform and not extended'
 
 test-platforms: .venv/test.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m platform
+
+test-extended: .venv/test.installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m extended
 
 lint: .venv/test.installed .venv/lint.installed
 	$(BIN)/ruff check .

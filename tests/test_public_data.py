@@ -9,7 +9,7 @@ from benchmarks.public import among_negatives
 from mfspark.cli import main
 from tests.support import ROOT
 
-pytestmark = pytest.mark.platform
+pytestmark = pytest.mark.extended
 
 
 def train(spark, tmp_path, source, *flags):

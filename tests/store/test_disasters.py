@@ -13,7 +13,7 @@ import mfspark
 from tests.store.nights import RANKS, STEPS, Reader, publish
 from tests.support import ROOT, run, statuses
 
-pytestmark = pytest.mark.platform
+pytestmark = pytest.mark.extended
 JOB = sys.executable, "-m", "tests.store.publishing_job"
 
 
