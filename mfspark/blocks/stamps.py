@@ -13,6 +13,10 @@ from mfspark.blocks.ratings import Ratings
 
 DAYS, SECONDS_IN_DAY = 1 << 16, 86_400
 DAYS_IN_1970 = 365  # where numbers that are not epoch seconds land
+ALL_IN_1970 = (
+    "Every time falls in 1970. Numbers are read as seconds since then, so turn spreadsheet "
+    "serials, day counts or numbers such as 20240131 into dates first."
+)
 
 
 def days_of(stamps: NDArray | None) -> NDArray[np.uint16]:

@@ -7,7 +7,7 @@ from typing import Any
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from mfspark.blocks.stamps import SECONDS_IN_DAY
+from mfspark.blocks.stamps import ALL_IN_1970, DAYS_IN_1970, SECONDS_IN_DAY
 from mfspark.checked import refuse_unknown
 from mfspark.data.columns import ROLES, STANDARD_NAMES, column, find_columns, missing_column
 from mfspark.data.parsing import check_frame, typed
@@ -32,7 +32,10 @@ def weigh_events(events: DataFrame, **options: Any) -> DataFrame:
         if "time" not in fields:
             raise missing_column(events.columns, "time", " half_life_days needs it.")
         seconds = fields["time"].cast("double")
-        age = F.lit(events.agg(F.max(seconds)).collect()[0][0]).cast("double") - seconds
+        latest = events.agg(F.max(seconds)).collect()[0][0]
+        if latest is not None and latest < DAYS_IN_1970 * SECONDS_IN_DAY:
+            raise InputError(ALL_IN_1970)
+        age = F.lit(latest).cast("double") - seconds
         decay = F.pow(0.5, age / (how.half_life_days * SECONDS_IN_DAY))
         fields["value"] = fields.get("value", F.lit(1.0)) * decay
     rows = events.select(*(fields[r].alias(STANDARD_NAMES[r]) for r in ROLES if r in fields))

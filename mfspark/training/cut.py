@@ -18,7 +18,7 @@ from mfspark.blocks.cutting import (
     cut_users,
 )
 from mfspark.blocks.known import Overview, match
-from mfspark.blocks.stamps import DAYS_IN_1970
+from mfspark.blocks.stamps import ALL_IN_1970, DAYS_IN_1970
 from mfspark.engines.base import Engine, Mail
 from mfspark.errors import InputError
 from mfspark.settings import ALSSettings
@@ -52,10 +52,7 @@ class Cut:
                 "Every row has weight 0, so there is nothing to learn. Check weight_col."
             )
         if settings.temporal and census.last_day < DAYS_IN_1970:
-            raise InputError(
-                "Every time falls in 1970. Numbers are read as seconds since then, so turn "
-                "spreadsheet serials, day counts or numbers such as 20240131 into dates first."
-            )
+            raise InputError(ALL_IN_1970)
         return Objective(
             settings,
             mean=census.total / census.weight,
