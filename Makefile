@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test test-platforms test-extended lint package benchmark accuracy
 
-demo: .venv/spark.installed
+demo: .venv/spark.installed .venv/report.installed
 	$(BIN)/mfspark demo
 
 test: .venv/test.installed

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from benchmarks import accuracy, curves, family, freshness, platforms, report, sections
+from benchmarks import accuracy, curves, family, freshness, platforms, report, sections, viewing
 from benchmarks.bench import Bench
 from mfspark.cli.session import embedded_session
 from mfspark.engines.resources import usable_cores
@@ -28,6 +28,7 @@ SPEED = [
     family.models,
     family.rivalry,
     family.judging,
+    viewing.reporting,
     freshness.nightly,
     freshness.warm,
 ]

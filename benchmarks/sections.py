@@ -111,13 +111,13 @@ def scale(bench: Bench) -> Iterator[Row]:
             shape.user_block_bytes(layout.user_blocks),
             shape.item_block_bytes(layout.item_blocks),
         )
+        cutting = shape.ratings * (16 + 4 * shape.entry_bytes)  # chunks, blocks and tiles, once
         yield {
             "case": f"{name}, {iterations} iterations",
             "blocks": f"{layout.user_blocks} × {layout.item_blocks}",
             **row,
             "ns per rating": 1e9 * row["seconds"] / shape.ratings,
-            "modelled shuffle MB": (iterations * shape.traffic(layout) + shape.cutting_traffic())
-            / MB,
+            "modelled shuffle MB": (iterations * shape.traffic(layout) + cutting) / MB,
             "modelled worker MB": (IDLE_WORKER_BYTES + max(need)) / MB,
         }
         if name == "huge":
@@ -146,6 +146,8 @@ def _operations(bench: Bench, name: str, scratch: Path) -> Iterator[Row]:
     }
     seconds = {verb: timed(partial(_score, call))[0] for verb, call in scored.items()}
     seconds["evaluate"] = timed(lambda: evaluate(model, bench.spark.read.parquet(str(pairs))))[0]
+    page = scratch / "report.html"
+    seconds["report"] = timed(lambda: mfspark.report.write(model, page))[0]
     yield {
         "case": f"{name}, Python",
         "train": row["seconds"],
@@ -160,6 +162,7 @@ def _operations(bench: Bench, name: str, scratch: Path) -> Iterator[Row]:
     }
     commands["predict"] += ["--input", pairs]
     commands["evaluate"] = ["evaluate", "--model", location, "--input", pairs]
+    commands["report"] = ["report", "--model", location, "--output", page]
     yield {"case": f"{name}, CLI"} | {verb: _command(call) for verb, call in commands.items()}
     submit = Path(pyspark.__file__).parent / "bin/spark-submit"
     launch = [submit, "--properties-file", "conf/spark-local.conf", "jobs/train.py", *train[1:]]

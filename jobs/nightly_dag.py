@@ -17,8 +17,7 @@ SETTINGS = tomllib.loads(CONF.read_text())
 KEYS = ("runner", "schedule", "retries", "retry_minutes", "input", "held_out", "model", "output",
         "reading", "train", "evaluate", "publish", "recommend", "prune", "spark-submit",
         "databricks")  # fmt: skip
-# Flags of training that are not about the input, and that validation therefore does not take.
-SAVING = ["format", "warm_start", "checkpoints", "checkpoint_minutes", "mlflow"]
+REQUIRED = {"runner", "schedule", "retries", "retry_minutes", "input", "model", "output"}
 
 
 def flags(settings: dict[str, Any]) -> list[str]:
@@ -78,6 +77,8 @@ def data_time(dag_run: Any) -> datetime:
 RUNNERS = {"spark-submit": by_spark_submit, "databricks": by_databricks}
 if unknown := SETTINGS.keys() - set(KEYS):
     raise ValueError(f"Unknown setting {min(unknown)!r} in {CONF}. Use one of: {', '.join(KEYS)}.")
+if missing := REQUIRED - SETTINGS.keys():
+    raise ValueError(f"{CONF} lacks {min(missing)!r}. Set it, as the example in conf/ does.")
 if SETTINGS["runner"] not in RUNNERS:
     raise ValueError(f"runner in {CONF} must be one of {list(RUNNERS)}.")
 
@@ -96,12 +97,11 @@ with DAG(
 ) as dag:
     reading, held_out = SETTINGS.get("reading", {}), SETTINGS.get("held_out")
     model, source = {"model": SETTINGS["model"]}, reading | {"input": SETTINGS["input"]}
-    training = {name: own for name, own in SETTINGS.get("train", {}).items() if name not in SAVING}
     run = {"run_id": "{{ run_id }}", "data_time": "{{ data_time(dag_run).isoformat() }}"}
     tonight = model | reading | {"version": "{{ run_id }}"}
     lists = Asset(name="mfspark_recommendations", uri=SETTINGS["output"])
     chain(
-        submit("validate", source | training),
+        submit("validate", source | SETTINGS.get("train", {})),
         submit("train", model | source | run | {"warm_start": True, "publish": False}),
         *([submit("evaluate", tonight | {"input": held_out})] if held_out else []),
         submit("publish", tonight | {"held_out": held_out}),

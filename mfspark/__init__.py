@@ -18,19 +18,20 @@ from mfspark.errors import (
 )
 
 if TYPE_CHECKING:
-    from mfspark import evaluation
+    from mfspark import evaluation, report
     from mfspark.data.events import weigh_events
     from mfspark.data.reading import read_interactions
     from mfspark.data.titles import with_titles
     from mfspark.estimators import ALS, SGD
-    from mfspark.lifecycle import forget, publish
+    from mfspark.forgetting import forget
+    from mfspark.gating import publish
     from mfspark.model import Model, load
     from mfspark.store.releases import promote, rollback, versions
     from mfspark.store.results import read_lists
     from mfspark.store.retention import prune
     from mfspark.tracking import log_to_mlflow
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ALS",
     "SGD",
@@ -51,6 +52,7 @@ __all__ = [
     "publish",
     "read_interactions",
     "read_lists",
+    "report",
     "rollback",
     "versions",
     "weigh_events",
@@ -65,11 +67,13 @@ _HOMES = {
     "weigh_events": "data.events",
     "with_titles": "data.titles",
     **dict.fromkeys(["promote", "rollback", "versions"], "store.releases"),
-    **dict.fromkeys(["forget", "publish"], "lifecycle"),
+    "forget": "forgetting",
+    "publish": "gating",
     "log_to_mlflow": "tracking",
     "prune": "store.retention",
     "read_lists": "store.results",
     "evaluation": "evaluation",
+    "report": "report",
 }
 
 

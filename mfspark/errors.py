@@ -33,11 +33,11 @@ class SetupError(MfsparkError):
     """Something that the job needs is not installed or not configured."""
 
 
-def require(*modules: str) -> None:
-    """Stop unless these modules of the `spark` extra are installed."""
+def require(*modules: str, extra: str = "spark") -> None:
+    """Stop unless these modules of the extra are installed."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise SetupError(
-                f"The Python package {module} is not installed. Install mfspark with its spark "
-                "extra: run  pip install '.[spark]'  in the mfspark folder."
+                f"The Python package {module} is not installed. Install mfspark with its {extra} "
+                f"extra: run  pip install '.[{extra}]'  in the mfspark folder."
             )

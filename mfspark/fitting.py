@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -16,7 +17,7 @@ from mfspark.data.interactions import Interactions
 from mfspark.engines import platform
 from mfspark.engines.base import Engine, Mail
 from mfspark.engines.cluster import ClusterEngine
-from mfspark.engines.holding import hold
+from mfspark.engines.holding import hold, temporary
 from mfspark.engines.memory import MemoryEngine
 from mfspark.engines.planning import Plan, Resources, Shape, choose
 from mfspark.engines.resources import survey_resources
@@ -46,6 +47,7 @@ def prepare(
 ) -> Iterator["Prepared"]:
     if settings.patience and validation is None:
         raise SettingError("patience watches held-out data. Give validation data too.")
+    started = time.perf_counter()
     data = Interactions.prepare(ratings, validation, views, columns, settings.model)
     resolved, resources = _resolved(settings, data), survey_resources(ratings.sparkSession)
     model, guess = resolved.model, settings.blocks or resources.cluster_cores  # saves a pass
@@ -63,7 +65,10 @@ def prepare(
             plan = replace(plan, layout=replace(plan.layout, user_blocks=side, item_blocks=side))
         _introduce(data, survey, plan, settings.progress)
         engine, chunks = _hand_over(cluster, chunks, plan, resources)
-        yield Prepared(data, survey, plan, engine, cut(engine, chunks, plan.layout, model))
+        read = time.perf_counter()
+        blocks = cut(engine, chunks, plan.layout, model)
+        seconds = {"read": read - started, "cut": time.perf_counter() - read}
+        yield Prepared(data, survey, plan, engine, blocks, seconds)
 
 
 def survey_input(
@@ -88,6 +93,7 @@ class Prepared:
     plan: Plan
     engine: Engine
     blocks: Cut
+    seconds: dict[str, float]
 
     def fit(
         self,
@@ -96,25 +102,32 @@ class Prepared:
         checkpoints: tuple[Shelf, float] | None = None,
     ) -> Model:
         """`checkpoints` says where they go, and how many minutes apart."""
-        settings, shelf = _resolved(settings, self.data), None
+        started, settings, keeper = time.perf_counter(), _resolved(settings, self.data), None
         if checkpoints:
             start = warm_start and warm_start.info.to_json()
             how = fingerprint(repr(self.plan.layout), self.plan.engine, start, __version__)
             label = f"{self._fingerprint(settings)}-{how}"
-            shelf = Checkpoints(self.data.spark, checkpoints[0], label, checkpoints[1], self.engine)
+            keeper = Checkpoints(
+                self.data.spark, checkpoints[0], label, checkpoints[1], self.engine
+            )
 
-        def ndcg(trained: loop.Trained) -> float:
-            model = self._model(settings, trained)
-            figures = evaluate(
-                model, self._judged, exclude_seen=settings.keep_history, baseline=False,
-                user_col="user", item_col="item", value_col="value",
-            )  # fmt: skip
+        def ndcg(judged: DataFrame, trained: loop.Trained) -> float:
+            with temporary():
+                figures = evaluate(
+                    Model(self._tables(settings, trained)), judged, baseline=False,
+                    exclude_seen=settings.keep_history,
+                    user_col="user", item_col="item", value_col="value",
+                )  # fmt: skip
             return figures["ndcg@10"] or 0.0
 
-        judge = ndcg if settings.patience and settings.model.implicit else None
+        by_rank = settings.patience and settings.model.implicit
+        judge = partial(ndcg, self._judged()) if by_rank else None
         warm = self._matched(warm_start.tables, settings.progress) if warm_start else None
-        with loop.train(self.engine, self.blocks, settings, judge, warm, shelf) as trained:
-            return self._model(settings, trained)
+        with loop.train(self.engine, self.blocks, settings, judge, warm, keeper) as trained:
+            done = time.perf_counter()
+            tables = self._tables(settings, trained)
+        seconds = self.seconds | {"train": done - started, "export": time.perf_counter() - done}
+        return Model(replace(tables, info=replace(tables.info, seconds=seconds)))
 
     def _matched(self, tables: Tables, shown: bool) -> Stored:
         like, layout = self.data.frames[TRAINING], self.plan.layout
@@ -136,23 +149,20 @@ class Prepared:
     def _fingerprint(self, settings: TrainingSettings) -> str:
         return fingerprint(self.survey.digest, settings.essential)
 
-    @cached_property
     def _judged(self) -> DataFrame:
         held_out = self.data.frames[HELD_OUT]
         every = max(1, held_out.select("user").distinct().count() // JUDGED_USERS)
         sample = held_out.where(F.pmod(F.hash(F.col("user").cast("string")), F.lit(every)) == 0)
         return hold(sample, eager=True).frame
 
-    def _model(self, settings: TrainingSettings, trained: loop.Trained) -> Model:
-        info, rows = (
-            self._describe(settings, trained),
-            [self.blocks[s].total.trained for s in SIDES],
-        )
+    def _tables(self, settings: TrainingSettings, trained: loop.Trained) -> Tables:
+        info = self._describe(settings, trained)
+        rows = [self.blocks[side].total.trained for side in SIDES]
         exported = export(
             self.engine, self.blocks, trained.objective, trained.state, self.data.arrow_id_types,
             info.contents, rows,
         )  # fmt: skip
-        return Model(staging.as_tables(self.data, *exported, info))
+        return staging.as_tables(self.data, *exported, info)
 
     def _describe(self, settings: TrainingSettings, trained: loop.Trained) -> Info:
         census, objective, survey = self.blocks.user_census, trained.objective, self.survey

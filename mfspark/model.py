@@ -7,10 +7,11 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from mfspark import summary
 from mfspark.checked import refuse_unknown
-from mfspark.data.columns import ROLES, as_options, column, find_columns
-from mfspark.data.interactions import SIDES
-from mfspark.data.parsing import check_frame, check_id_type, moment, typed
+from mfspark.data.columns import as_options
+from mfspark.data.parsing import moment, typed
+from mfspark.data.selecting import columns_in, ids_in, renamed
 from mfspark.errors import SettingError
 from mfspark.scoring import times
 from mfspark.scoring.cells import Ranker
@@ -22,7 +23,7 @@ from mfspark.settings import Columns, Explaining, FoldingIn, Gating, Saving
 from mfspark.store import results
 from mfspark.store.publishing import save
 from mfspark.store.versions import ModelStore
-from mfspark.tables import Info, Tables, fingerprint
+from mfspark.tables import ID_ROLES, ROLES, Info, Tables, fingerprint
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +52,9 @@ class Model:
             f"<mfspark.Model: {kind}, rank {self.info.settings['rank']}, {counts.users:,} users, "
             f"{counts.items:,} items, {counts.ratings:,} ratings>"
         )
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self.info, self._stored_as[0])
 
     def save(self, location: Any, format: str | None = None, **settings: Any) -> str:
         """Add a version at a path or a catalog name, make it current, and return its name.
@@ -92,8 +96,7 @@ class Model:
         ]
         names = self.columns_in(events, given, roles)
         if views is not None:
-            own = self.columns_in(views, Columns(), SIDES)
-            views = views.select(*(column(own[side]).alias(names[side]) for side in SIDES))
+            views = self._pairs(views, Columns(), {role: names[role] for role in ID_ROLES})
         columns = Columns(**as_options(names, given))
         tables = fold_in(self.tables, events, views, columns, FoldingIn.pick(options))
         if tables is self.tables:
@@ -120,10 +123,8 @@ class Model:
         A temporal model's scores are those at the end of its data.
         """
         count = Explaining(reasons=reasons).reasons
-        names = self.columns_in(pairs, Columns(user_col=user_col, item_col=item_col), SIDES)
-        return explain(
-            self.tables, pairs.select(*(column(names[s]).alias(s) for s in SIDES)), count
-        )
+        given, wanted = Columns(user_col=user_col, item_col=item_col), {r: r for r in ID_ROLES}
+        return explain(self.tables, self._pairs(pairs, given, wanted), count)
 
     def predict(
         self,
@@ -186,8 +187,7 @@ class Model:
         self, k: int = 10, *, items: DataFrame | None = None, among: DataFrame | None = None
     ) -> DataFrame:
         """Each item's nearest others by cosine: item_id, similar_item_id, rank, score, source."""
-        rank = self.info.settings["rank"]
-        ranker = Ranker(k, rank, users_ask=False, cosine=True, scale=(-1, 1))
+        ranker = Ranker.by_cosine(k, self.info.settings["rank"])
         ranked = self._top(ranker, self._items(items), self._items(among))
         return ranked.withColumnsRenamed({"query": "item_id", "candidate": "similar_item_id"})
 
@@ -202,21 +202,13 @@ class Model:
     def columns_in(
         self, frame: DataFrame, given: Columns, roles: Collection[str]
     ) -> dict[str, str]:
-        """For each role the given column, else the one trained on, else a usual name."""
-        check_frame(frame)
-        names = find_columns(frame.columns, given, roles, self.info.names)
-        for role in {"user", "item"} & set(names):
-            check_id_type(frame, names[role])
-        return names
+        return columns_in(frame, given, roles, self.info.names)
 
     def ids_in(self, frame: DataFrame | None, role: str) -> DataFrame | None:
-        """The frame's users or items, as a column `id`."""
-        if frame is None:
-            return None
-        check_frame(frame)
-        only = frame.columns[0] if len(frame.columns) == 1 else None
-        name = self.columns_in(frame, Columns(**{f"{role}_col": only}), [role])[role]
-        return frame.select(column(name).alias("id"))
+        return None if frame is None else ids_in(frame, role, self.info.names)
+
+    def _pairs(self, frame: DataFrame, given: Columns, wanted: dict[str, str]) -> DataFrame:
+        return renamed(frame, self.columns_in(frame, given, wanted), wanted)
 
     def _at(self, time: Any) -> "Model":
         if time is None:
@@ -242,8 +234,8 @@ class Model:
         roles: tuple[str, ...] = (),
     ) -> DataFrame:
         if exclude is not None:
-            names = self.columns_in(exclude, Columns(), roles)
-            exclude = exclude.select(*(column(names[r]) for r in roles)).toDF("query", "candidate")
+            wanted = dict(zip(roles, ("query", "candidate"), strict=True))
+            exclude = self._pairs(exclude, Columns(), wanted)
         return top_k(ranker, queries, candidates, exclude, self.info.settings["worker_memory_mb"])
 
     def _users(self, chosen: DataFrame | None, exclude_seen: bool) -> Side:

@@ -8,7 +8,7 @@ from mfspark.checked import Settings, setting
 from mfspark.errors import SettingError
 from mfspark.tables import HISTORY_SIDES
 
-MAX_RANK, MAX_LIST, MAX_ID_BYTES = 512, 100_000, 4096
+MAX_RANK, MAX_LIST, MAX_ID_BYTES, MAX_BLOCKS = 512, 100_000, 4096, 20_000
 FORMATS = ("delta", "parquet")
 ENGINES = ("auto", "cluster", "memory")
 _USUAL_RANK = "32, or 128 if implicit"  # until the settings are made
@@ -55,6 +55,11 @@ class Events(Settings):
 class Titling(Settings):
     key_col: str | None = setting(None, "column of item ids in the titles")
     title_col: str | None = setting(None, "column of titles")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Colouring(Titling):
+    colour_col: str | None = setting(None, "column of the titles to colour the items by")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,7 +163,7 @@ class TrainingSettings(Settings):
     keep_history: bool = setting(True, "keep each user's items, to leave them out later")
     seed: int = setting(0, "of the start vectors", least=0, most=2**63 - 1)
     engine: str = setting("auto", "where blocks are solved", choices=ENGINES)
-    blocks: int | None = setting(None, "blocks of users and of items", least=1, most=20_000)
+    blocks: int | None = setting(None, "blocks of users and of items", least=1, most=MAX_BLOCKS)
     worker_memory_mb: int = setting(1024, "what one Python worker may use", least=512)
     progress: bool = setting(True, "show a progress bar or log lines")
 

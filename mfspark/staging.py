@@ -20,7 +20,7 @@ from mfspark.engines.cluster import ClusterEngine, Sender
 from mfspark.engines.memory import MemoryEngine
 from mfspark.tables import Info, Tables
 
-_RESTORED = {"factors", "bias", "code", "baseline", "history_weights", "drift", "bias_drift",
+RESTORED = {"factors", "bias", "code", "baseline", "history_weights", "drift", "bias_drift",
              "span", "bin_biases"}  # fmt: skip
 
 Sources = Sequence[tuple[DataFrame, Sender]]
@@ -36,7 +36,7 @@ def packing(frames: dict[int, DataFrame], blocks: int, dated: bool) -> Sources:
 def offering(factors: DataFrame, like: DataFrame, side: str, blocks: int, gramian: bool) -> Sources:
     """A factor table, for the blocks that are cut from a frame `like` this."""
     ids = as_id_type(F.col("id"), type_of(factors, "id"), type_of(like, side)).alias("id")
-    rows = factors.select(ids, *(name for name in factors.columns if name in _RESTORED))
+    rows = factors.select(ids, *(name for name in factors.columns if name in RESTORED))
     return [(rows.dropna(subset="id"), partial(offer, blocks=blocks, gramian=gramian))]
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+ROLES = ("user", "item", "value", "time", "weight")  # of columns
+ID_ROLES = ROLES[:2]
 HISTORY_SIDES = {"none": 0, "user": 1, "both": 2}
 BINS = 30  # equal stretches of the training days, each with a bias for each item
 # At a lag from a user's centre, drift counts sign(lag)·(|lag| / DRIFT_DAYS)^DRIFT_POWER times.
@@ -57,6 +59,12 @@ class Iteration:
     seconds: float = 0.0
     validation_ndcg: float | None = None  # where an implicit model stops early
 
+    @property
+    def held_out_loss(self) -> float:
+        if self.validation_ndcg is not None:
+            return -self.validation_ndcg
+        return self.validation_rmse or 0
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -98,6 +106,8 @@ class Info:
     priors: Priors | None = None
     fingerprint: str | None = None  # of the data and the settings
     folded_into: str | None = None  # the stored version that a fold-in began with
+    # Format 3 lacks the rest.
+    seconds: dict[str, float] | None = None  # for each stage of the training
 
     @property
     def implicit(self) -> bool:
@@ -108,10 +118,13 @@ class Info:
         return self.settings.get("temporal", False)
 
     @property
+    def stages(self) -> dict[str, float]:
+        return self.seconds or {"train": sum(entry.seconds for entry in self.log)}
+
+    @property
     def names(self) -> dict[str, str]:
         """The column that each role had in training."""
-        roles = "user", "item", "value", "time", "weight"
-        names = {role: getattr(self, f"{role}_col") for role in roles}
+        names = {role: getattr(self, f"{role}_col") for role in ROLES}
         return {role: name for role, name in names.items() if name}
 
     @property

@@ -2,12 +2,13 @@
 # MAGIC %md
 # MAGIC # mfspark quick start
 # MAGIC Trains on made-up play counts, recommends, and says why. First install mfspark's wheel,
-# MAGIC without extras: `%pip install /Volumes/.../mfspark-0.3.0-py3-none-any.whl`.
+# MAGIC without the `spark` extra:
+# MAGIC `%pip install "/Volumes/.../mfspark-0.4.0-py3-none-any.whl[report]"`.
 
 # COMMAND ----------
 
 import mfspark
-from mfspark.data.synthetic import play_counts
+from mfspark.data.synthetic import catalogue, play_counts
 
 dbutils.widgets.text("listeners", "500")
 dbutils.widgets.text("rank", "16")
@@ -34,3 +35,13 @@ display(model.similar_items(k=3).orderBy("item_id", "rank"))
 
 first = recommendations.where("user_id = 'listener-0000' AND rank = 1")
 display(model.explain(first).orderBy("contribution", ascending=False))
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC The latent space, with one listener's history and recommendations. Drag to turn it.
+
+# COMMAND ----------
+
+tracks = spark.createDataFrame(catalogue().to_pandas())
+mfspark.report.space(model, tracks, colour_col="genre", user="listener-0000")

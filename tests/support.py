@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyspark
 
 import mfspark
+from mfspark import staging
 from mfspark.blocks.chunks import HELD_OUT, TRAINING, VIEWED, pack
 from mfspark.blocks.cutting import Layout
 from mfspark.blocks.known import offer
@@ -140,14 +141,14 @@ def fit_table(
     views=None,
     algorithm="als",
     warm=None,
-    shelf=None,
+    keeper=None,
     **given,
 ):
     settings = ALGORITHMS[algorithm](progress=False, **given)
     settings = settings.resolved(has_times="time" in table.column_names)
     engine, blocks = cut_table(table, settings, held_out, views, layout, engine)
     if warm:
-        restored = ["id", "factors", "bias", "history_weights", "drift", "bias_drift", "span"]
+        restored = ["id", *staging.RESTORED]
         sizes = blocks.layout.user_blocks, blocks.layout.item_blocks
         offers = [
             engine.post(
@@ -160,7 +161,7 @@ def fit_table(
             for rows, size in zip((warm.user_table, warm.item_table), sizes, strict=True)
         ]
         warm = Stored.matched(engine, blocks, offers, warm.priors)
-    with loop.train(engine, blocks, settings, None, warm, shelf) as trained:
+    with loop.train(engine, blocks, settings, None, warm, keeper) as trained:
         model, types = settings.model, (table["user"].type, table["item"].type)
         sides, weighted = len(model.history_sides), "weight" in table.column_names
         contents = Contents(not model.implicit, model.temporal, sides, weighted, model.temporal)

@@ -112,7 +112,7 @@ def pack(
     """
     survey = Survey()
     for table in tables_of(batches):
-        complete = _complete_rows(table)
+        complete = complete_rows(table)
         survey += Survey(skipped=len(table) - len(complete), faults=_faults(complete, dated))
         if len(complete) and not survey.faults:
             chunk = _chunk(complete, kind)
@@ -137,7 +137,7 @@ def tables_of(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(waiting)
 
 
-def _complete_rows(table: pa.Table) -> pa.Table:
+def complete_rows(table: pa.Table) -> pa.Table:
     """Drop rows with an empty id, value or weight."""
     for name in table.column_names:
         column = table[name]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mfspark.kernels.entries import take, totals
@@ -30,18 +31,23 @@ def blocks_of(hashes: NDArray[np.uint64], blocks: int) -> NDArray[np.uint32]:
 def encode(ids: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.uint32]]:
     """The distinct ids, and each id's place among them."""
     pieces = ids.dictionary_encode().chunks
-    places = np.concatenate([piece.indices.to_numpy() for piece in pieces])
-    return pieces[-1].dictionary, places.view(np.uint32)
+    numbers = np.concatenate([piece.indices.to_numpy() for piece in pieces])
+    return pieces[-1].dictionary, numbers.view(np.uint32)
 
 
 def merge(lists: Sequence[pa.Array]) -> tuple[pa.Array, list[NDArray[np.uint32]]]:
     """All distinct ids in order of hash, and for each list its ids' places among them."""
-    distinct, places = encode(pa.chunked_array(lists))
+    distinct, numbers = encode(pa.chunked_array(lists))
     order = np.argsort(hash_ids(distinct))
     position = np.empty(len(order), np.uint32)
     position[order] = np.arange(len(order))
     cuts = np.cumsum([len(ids) for ids in lists[:-1]], dtype=int)
-    return distinct.take(order), np.split(take(position, places), cuts)
+    return distinct.take(order), np.split(take(position, numbers), cuts)
+
+
+def places(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> NDArray[np.int32]:
+    """-1 for an id that is not there."""
+    return np.asarray(pc.index_in(wanted, among).fill_null(-1))
 
 
 def index_type(size: int) -> type[np.unsignedinteger]:

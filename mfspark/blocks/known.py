@@ -51,7 +51,7 @@ def offer(batches: Iterable[pa.RecordBatch], blocks: int, gramian: bool) -> Iter
     """Send each row to the block that its id would be in. With no blocks, only report."""
     for table in tables_of(batches):
         names = table["id"].combine_chunks()
-        columns = {name: _numbers(table[name]) for name in table.column_names if name != "id"}
+        columns = {name: numbers_of(table[name]) for name in table.column_names if name != "id"}
         factors = columns["factors"].astype(np.float64) if gramian else np.zeros((0, 1))
         next_code = int(columns["code"].max()) + 1 if "code" in columns else 0
         yield report(Overview(factors.T @ factors, next_code))
@@ -72,7 +72,7 @@ def match(block: int, inbox: Inbox) -> Iterator[Message]:
         )
         if offers:
             offered = pa.concat_arrays([names for names, _ in offers])
-            places = np.asarray(pc.index_in(members.body.ids, offered).fill_null(-1))
+            places = ids.places(members.body.ids, offered)
             rows = np.flatnonzero(places >= 0)
             joined = {name: np.concatenate([o[1][name] for o in offers]) for name in offers[0][1]}
             known = Known(rows, {name: column[places[rows]] for name, column in joined.items()})
@@ -80,7 +80,7 @@ def match(block: int, inbox: Inbox) -> Iterator[Message]:
         yield report(len(known.rows))
 
 
-def _numbers(column: pa.ChunkedArray) -> NDArray:
+def numbers_of(column: pa.ChunkedArray) -> NDArray:
     if pa.types.is_list(column.type):
         return pc.list_flatten(column).to_numpy().reshape(len(column), -1)
     return column.to_numpy()

@@ -1,29 +1,25 @@
-"""One function for each command."""
+"""One function for each command that runs as a job."""
 
 import json
 import os
-from functools import reduce
 from pathlib import Path
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
-from mfspark import evaluation, lifecycle
-from mfspark.cli import inputs, options
+from mfspark import evaluation, forgetting, gating
+from mfspark.cli import inputs, options, viewing
 from mfspark.cli.arguments import search_space
 from mfspark.cli.inputs import Values
-from mfspark.cli.session import SHORT_JOB, get_session, session_for
-from mfspark.compat import from_arrow
-from mfspark.data.columns import STANDARD_NAMES, as_options, column
-from mfspark.data.interactions import SIDES
+from mfspark.cli.session import session_for
+from mfspark.data.columns import as_options
+from mfspark.data.interactions import id_types
 from mfspark.data.locations import as_text
-from mfspark.data.parsing import common_id_type, type_of
 from mfspark.data.reading import read_table
-from mfspark.data.synthetic import play_counts
+from mfspark.data.selecting import renamed
 from mfspark.data.titles import with_titles
 from mfspark.engines import holding
 from mfspark.engines.tasks import plain_setup_errors
 from mfspark.errors import SettingError
-from mfspark.estimators import ALS
 from mfspark.fitting import survey_input
 from mfspark.model import Model, load
 from mfspark.settings import (
@@ -44,6 +40,7 @@ from mfspark.store import releases, retention
 from mfspark.store.publishing import data_time
 from mfspark.store.results import plan_results, write_results
 from mfspark.store.versions import ModelStore
+from mfspark.tables import ID_ROLES
 from mfspark.tracking import log_to_mlflow, require_mlflow
 from mfspark.training.progress import announce
 
@@ -52,7 +49,7 @@ PRINTED_ROWS = 20
 
 def run(command: str, values: Values) -> None:
     with holding.tidy(options.Common.pick(values).scratch), plain_setup_errors():
-        globals()[command.replace("-", "_")](values)
+        (vars(viewing) | globals())[command.replace("-", "_")](values)
 
 
 def validate(values: Values) -> None:
@@ -69,10 +66,8 @@ def train(values: Values) -> None:
         require_mlflow()
     spark = session_for(values, writes_delta=job.format != "parquet")
     estimator, ratings, more = inputs.for_fitting(spark, values)
-    frames = [ratings] if more["views"] is None else [ratings, more["views"]]
-    user_type = reduce(common_id_type, (type_of(frame, more["user_col"]) for frame in frames))
-    id_types = [kind.simpleString() for kind in (user_type, type_of(ratings, more["item_col"]))]
-    ledger = ModelStore(spark, job.model).check_writable(job.format, id_types)
+    kinds = id_types(ratings, more["views"], more["user_col"], more["item_col"])
+    ledger = ModelStore(spark, job.model).check_writable(job.format, kinds)
     held_out = inputs.for_gate(spark, values, estimator.model.implicit) if saving.publish else None
     model = estimator.fit(
         ratings,
@@ -81,27 +76,27 @@ def train(values: Values) -> None:
         **vars(Resuming.pick(values)),
         **more,
     )
-    gating, at_once = Gating.pick(values), saving.publish and not held_out
-    run = vars(saving) | {"publish": at_once, "gate": gating.gate, "max_fall": gating.max_fall}
+    checks, at_once = Gating.pick(values), saving.publish and not held_out
+    run = vars(saving) | {"publish": at_once, "gate": checks.gate, "max_fall": checks.max_fall}
     version = model.save(job.model, job.format, **run)
     announce(f"saved {model!r} to {job.model}", estimator.progress)
     if job.mlflow:
         log_to_mlflow(model, job.model, version)
     if held_out:
-        lifecycle.publish(spark, job.model, version, **held_out, **vars(gating))
+        gating.publish(spark, job.model, version, **held_out, **vars(checks))
     print(version)
 
 
 def fold_in(values: Values) -> None:
-    job, (spark, model) = options.Updating.pick(values), _load(values)
+    job, (spark, model) = options.Updating.pick(values), inputs.stored_model(values)
     roles, how = {*model.info.names, "weight"}, inputs.events_for(values, model.info.implicit)
     events, names = inputs.weighed(spark, job.input, values, roles, how, model.info.names)
     views = None
     if job.views:
         views, own = inputs.weighed(
-            spark, job.views, values, set(SIDES), Events(), model.info.names
+            spark, job.views, values, set(ID_ROLES), Events(), model.info.names
         )
-        views = views.select(*(column(own[side]).alias(STANDARD_NAMES[side]) for side in SIDES))
+        views = renamed(views, own, model.info.names)
     chosen = as_options(names, Columns.pick(values)) | vars(FoldingIn.pick(values))
     folded = model.fold_in(events, views=views, **chosen)
     if folded is model:
@@ -144,26 +139,20 @@ def split(values: Values) -> None:
 
 
 def evaluate(values: Values) -> None:
-    job, (spark, model) = options.Evaluating.pick(values), _load(values)
+    job, (spark, model) = options.Evaluating.pick(values), inputs.stored_model(values)
     rows, chosen = inputs.held_out(spark, job.input, values, model.info.implicit, model.info)
     print(json.dumps(evaluation.evaluate(model, rows, **vars(Judging.pick(values)), **chosen)))
 
 
 def recommend(values: Values) -> None:
     listing, job = options.Listing.pick(values), options.Recommending.pick(values)
-    spark, model = _load(values)
-    exclude = None
-    if job.exclude:
-        pairs, names = read_table(
-            spark, job.exclude, Columns(), Source.pick(values), ("user", "item")
-        )
-        exclude = pairs.select(*map(column, names.values())).toDF(*names)
+    spark, model = inputs.stored_model(values)
     ranked = (model.recommend if job.per == "user" else model.recommend_users)(
         listing.k,
-        users=inputs.ids(spark, values, "users", "user"),
-        items=inputs.ids(spark, values, "items", "item"),
+        users=inputs.ids(spark, values, "users", model.info, "user"),
+        items=inputs.ids(spark, values, "items", model.info, "item"),
         exclude_seen=job.exclude_seen,
-        exclude=exclude,
+        exclude=inputs.ids(spark, values, "exclude", model.info, *ID_ROLES),
         as_of=job.as_of,
     )
     _deliver(model, ranked, values, lists=True)
@@ -171,28 +160,26 @@ def recommend(values: Values) -> None:
 
 def similar(values: Values) -> None:
     listing = options.Listing.pick(values)
-    spark, model = _load(values)
-    items = inputs.ids(spark, values, "items", "item")
-    among = inputs.ids(spark, values, "among", "item")
+    spark, model = inputs.stored_model(values)
+    items = inputs.ids(spark, values, "items", model.info, "item")
+    among = inputs.ids(spark, values, "among", model.info, "item")
     _deliver(model, model.similar_items(listing.k, items=items, among=among), values, lists=True)
 
 
 def explain(values: Values) -> None:
-    job, (spark, model) = options.Questioning.pick(values), _load(values)
+    job, (spark, model) = options.Questioning.pick(values), inputs.stored_model(values)
     if job.input:
         pairs, named = inputs.pairs(spark, job.input, values, model.info)
-        chosen = {f"{side}_col": named[f"{side}_col"] for side in SIDES}
+        chosen = {f"{side}_col": named[f"{side}_col"] for side in ID_ROLES}
     else:
-        users, items = (inputs.ids(spark, values, f"{side}s", side) for side in SIDES)
-        pairs, chosen = (
-            model.recommend(options.Listing.pick(values).k, users=users, items=items),
-            {},
-        )
+        users, items = (inputs.ids(spark, values, f"{r}s", model.info, r) for r in ID_ROLES)
+        k, kept = options.Listing.pick(values).k, model.tables.history is not None
+        pairs, chosen = model.recommend(k, users=users, items=items, exclude_seen=kept), {}
     _deliver(model, model.explain(pairs, Explaining.pick(values).reasons, **chosen), values, True)
 
 
 def predict(values: Values) -> None:
-    job, (spark, model) = options.Predicting.pick(values), _load(values)
+    job, (spark, model) = options.Predicting.pick(values), inputs.stored_model(values)
     pairs, chosen = inputs.pairs(spark, job.input, values, model.info)
     names = {"prediction_col": job.prediction_col, "source_col": job.source_col}
     _deliver(model, model.predict(pairs, **names, **chosen), values, lists=False)
@@ -213,7 +200,7 @@ def publish(values: Values) -> None:
     store = ModelStore(spark, job.model)
     info = store.find(store.ledger(), job.version).info
     held_out = inputs.for_gate(spark, values, info.implicit, info) or {}
-    print(lifecycle.publish(spark, job.model, job.version, **held_out, **vars(Gating.pick(values))))
+    print(gating.publish(spark, job.model, job.version, **held_out, **vars(Gating.pick(values))))
 
 
 def rollback(values: Values) -> None:
@@ -232,36 +219,12 @@ def prune(values: Values) -> None:
 def forget(values: Values) -> None:
     spark = session_for(values, writes_delta=False)
     users = inputs.every_id(spark, values)
-    print(json.dumps(lifecycle.forget(spark, values["model"], users)))
-
-
-def demo(values: Values) -> None:
-    folder, spark = Path(options.Demo.pick(values).output).absolute(), get_session(SHORT_JOB)
-    plays = from_arrow(spark, play_counts())
-    write_results(plays, folder / "plays", "delta", "delta")
-    ALS(implicit=True, rank=16, engine="cluster", blocks=2).fit(plays).save(folder / "model")
-
-    history = plays.where("listener = 'listener-0000'")
-    print("\nlistener-0000 plays these most:")
-    history.orderBy(history.plays.desc(), "track").select("track", "plays").show(10)
-    print("and has not heard these recommendations:")
-    best = load(spark, folder / "model").recommend(10, users=history.select("listener"))
-    best.orderBy("rank").select("rank", "item_id", "score").show()
-    print(f"The Delta tables are in {folder}")
-
-
-def _load(values: Values) -> tuple[SparkSession, Model]:
-    job = options.Loading.pick(values)
-    spark = session_for(values, writes_delta=values.get("format") == "delta")
-    return spark, load(spark, job.model, job.version)
+    print(json.dumps(forgetting.forget(spark, values["model"], users)))
 
 
 def _deliver(model: Model, rows: DataFrame, values: Values, lists: bool) -> None:
     job = options.Scoring.pick(values)
-    if (listing := options.Listing.pick(values)).titles:
-        titles, _ = read_table(
-            rows.sparkSession, listing.titles, Columns(), Source.pick(values), ()
-        )
+    if (titles := inputs.titles(rows.sparkSession, values)) is not None:
         rows = with_titles(rows, titles, **vars(Titling.pick(values)))
     if job.output is None:
         rows.show(PRINTED_ROWS, truncate=False)

@@ -8,16 +8,25 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from mfspark.cli import options
+from mfspark.cli.session import session_for
 from mfspark.data.columns import STANDARD_NAMES, as_options, column, is_usual
 from mfspark.data.events import weigh_events
-from mfspark.data.interactions import SIDES, roles_used
+from mfspark.data.interactions import roles_used
 from mfspark.data.reading import read_table
+from mfspark.data.selecting import renamed
 from mfspark.errors import SettingError
 from mfspark.estimators import ALS, SGD, Estimator
+from mfspark.model import Model, load
 from mfspark.settings import Columns, Events, Source
-from mfspark.tables import Info
+from mfspark.tables import ID_ROLES, Info
 
 Values = dict[str, Any]
+
+
+def stored_model(values: Values) -> tuple[SparkSession, Model]:
+    job = options.Loading.pick(values)
+    spark = session_for(values, writes_delta=values.get("format") == "delta")
+    return spark, load(spark, job.model, job.version)
 
 
 def for_fitting(spark: SparkSession, values: Values) -> tuple[Estimator, DataFrame, Values]:
@@ -31,11 +40,11 @@ def for_fitting(spark: SparkSession, values: Values) -> tuple[Estimator, DataFra
         if location is None:
             return None
         rows, own = weighed(spark, location, values, own_roles, how)
-        return rows.select(*(column(own[role]).alias(names[role]) for role in own if role in names))
+        return renamed(rows, own, names)
 
     more = {
         "validation": read_alike(job.validation, roles, _by_type(events)),
-        "views": read_alike(job.views, set(SIDES), Events()),
+        "views": read_alike(job.views, set(ID_ROLES), Events()),
     }
     return estimator, ratings, more | as_options(names, Columns.pick(values))
 
@@ -45,7 +54,7 @@ def held_out(
 ) -> tuple[DataFrame, Values]:
     """Rows to judge a model on, and the keywords that name their columns."""
     temporal = info.temporal if info else values.get("temporal", False)
-    roles = {*SIDES, "value", "weight", *["time"] * temporal}
+    roles = {*ID_ROLES, "value", "weight", *["time"] * temporal}
     how = _by_type(events_for(values, implicit))
     rows, names = weighed(spark, location, values, roles, how, info.names if info else None)
     return rows, as_options(names, Columns.pick(values), roles)
@@ -64,16 +73,25 @@ def for_gate(
 def pairs(
     spark: SparkSession, location: str, values: Values, info: Info
 ) -> tuple[DataFrame, Values]:
-    roles, columns = [*SIDES, *["time"] * info.temporal], Columns.pick(values)
+    roles, columns = [*ID_ROLES, *["time"] * info.temporal], Columns.pick(values)
     rows, names = read_table(spark, location, columns, Source.pick(values), roles, info.names)
     return rows, as_options(names, columns, roles)
 
 
-def ids(spark: SparkSession, values: Values, name: str, role: str) -> DataFrame | None:
+def ids(
+    spark: SparkSession, values: Values, name: str, info: Info, *roles: str
+) -> DataFrame | None:
+    """The table that a flag names, with just the ids of these roles."""
     if (location := values.get(name)) is None:
         return None
-    frame, names = read_table(spark, location, Columns(), Source.pick(values), (role,))
-    return frame.select(column(names[role]))
+    frame, names = read_table(spark, location, Columns(), Source.pick(values), roles, info.names)
+    return renamed(frame, names, {role: info.names[role] for role in roles})
+
+
+def titles(spark: SparkSession, values: Values) -> DataFrame | None:
+    if (location := values.get("titles")) is None:
+        return None
+    return read_table(spark, location, Columns(), Source.pick(values), ())[0]
 
 
 def every_id(spark: SparkSession, values: Values) -> DataFrame:

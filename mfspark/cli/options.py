@@ -6,6 +6,7 @@ from mfspark.checked import Settings, setting
 from mfspark.settings import (
     ALGORITHMS,
     FORMATS,
+    Colouring,
     Columns,
     Events,
     Explaining,
@@ -41,6 +42,11 @@ class Training(Settings):
     warm_start: bool = setting(False, "go on from the current version, if there is one")
     checkpoints: bool = setting(True, "keep checkpoints beside the model, and resume from them")
     mlflow: bool = setting(False, "log the settings, the curves and the location to MLflow")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validating(Training):
+    model: str | None = setting(None, "ignored, as is all that is not about the input")  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,14 +162,35 @@ class Comparing(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Showing(Settings):
+    titles: str | None = setting(None, "table of item ids and titles")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reporting(Loading, Showing):
+    output: str = setting(None, "local .html file to write")
+    held_out: str | None = setting(None, "interactions on which to judge it, beside a baseline")
+    real_users: bool = setting(False, "show real users' ids and histories, not made-up ones")
+    users: str | None = setting(None, "table of the real user ids to show")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exploring(Showing):
+    input: str | None = setting(None, "interactions to sample; by default, made-up listeners")
+    implicit: bool = setting(False, "values are counts of events, not ratings")
+    port: int = setting(0, "on 127.0.0.1; 0 is any free one", least=0, most=65535)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Demo(Settings):
-    output: str = setting("demo", "folder for the play counts and the model")
+    output: str = setting("demo", "folder for the play counts, the model and the report")
 
 
 _FITTING: list[type[Settings]] = [Fitting, *ALGORITHMS.values(), Columns, Source, Events]
+_TRAINING: list[type[Settings]] = [*_FITTING, Saving, Trying, Gating, Resuming]
 _OWN: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
-    "validate": ("check an input as training would", (*_FITTING,)),
-    "train": ("train a model and save it", (Training, *_FITTING, Saving, Trying, Gating, Resuming)),
+    "validate": ("check an input as training would, with its flags", (Validating, *_TRAINING)),
+    "train": ("train a model and save it", (Training, *_TRAINING)),
     "fold-in": (
         "take new events in without training",
         (Updating, FoldingIn, Columns, Source, Events, Saving),
@@ -178,6 +205,8 @@ _OWN: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
     "split": ("hold some interactions out", (Parting, Splitting, Columns, Source)),
     "evaluate": ("judge a model on held-out data", (Evaluating, Judging, Columns, Source, Events)),
     "tune": ("search for the best settings", (Tuning, *_FITTING)),
+    "report": ("write a page that shows a model", (Reporting, Colouring, Columns, Source, Events)),
+    "explore": ("watch the solver in a browser", (Exploring, Colouring, Columns, Source, Events)),
     "versions": ("list a model's saved versions", (Locating,)),
     "publish": (
         "make a saved version current if it passes the gate",

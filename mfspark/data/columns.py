@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 from mfspark.checked import Settings
 from mfspark.errors import InputError
 from mfspark.settings import Columns
+from mfspark.tables import ROLES
 
-ROLES = ("user", "item", "value", "time", "weight")
 STANDARD_NAMES = dict(zip(ROLES, ("user_id", "item_id", "value", "time", "weight"), strict=True))
 
 

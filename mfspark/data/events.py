@@ -1,6 +1,7 @@
 """From a log of events to values: weights by type, decay by age, and minimum counts."""
 
 import math
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,10 +10,11 @@ from pyspark.sql import functions as F
 
 from mfspark.blocks.stamps import ALL_IN_1970, DAYS_IN_1970, SECONDS_IN_DAY
 from mfspark.checked import refuse_unknown
-from mfspark.data.columns import ROLES, STANDARD_NAMES, column, find_columns, missing_column
+from mfspark.data.columns import STANDARD_NAMES, column, find_columns, missing_column
 from mfspark.data.parsing import check_frame, typed
 from mfspark.errors import EXAMPLES, InputError, SettingError
 from mfspark.settings import Columns, Events
+from mfspark.tables import ROLES
 
 
 def weigh_events(events: DataFrame, **options: Any) -> DataFrame:
@@ -35,6 +37,12 @@ def weigh_events(events: DataFrame, **options: Any) -> DataFrame:
         latest = events.agg(F.max(seconds)).collect()[0][0]
         if latest is not None and latest < DAYS_IN_1970 * SECONDS_IN_DAY:
             raise InputError(ALL_IN_1970)
+        if latest is not None and latest > time.time() + 2 * SECONDS_IN_DAY:
+            raise InputError(
+                f"Column {names['time']!r} has times in the future, up to "
+                f"{time.strftime('%Y-%m-%d', time.gmtime(latest))}, beside which half_life_days "
+                "would leave little of the other rows. Correct those rows, or filter them out."
+            )
         age = F.lit(latest).cast("double") - seconds
         decay = F.pow(0.5, age / (how.half_life_days * SECONDS_IN_DAY))
         fields["value"] = fields.get("value", F.lit(1.0)) * decay

@@ -9,14 +9,15 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
-from mfspark.blocks.chunks import BOUNDS, HELD_OUT, KINDS, TRAINING, VIEWED, Survey
-from mfspark.data.columns import ROLES, find_columns, missing_column
+from mfspark.blocks.chunks import BOUNDS, HELD_OUT, TRAINING, VIEWED, Survey
+from mfspark.data.columns import find_columns, missing_column
 from mfspark.data.parsing import check_frame, common_id_type, type_of, typed
+from mfspark.data.selecting import renamed
 from mfspark.errors import InputError, SettingError
 from mfspark.settings import MAX_ID_BYTES, ALSSettings, Columns
+from mfspark.tables import ID_ROLES, ROLES
 
-SIDES = ("user", "item")
-_WANTED = dict.fromkeys(SIDES, f"ids of at most {MAX_ID_BYTES:,} bytes") | {
+_WANTED = dict.fromkeys(ID_ROLES, f"ids of at most {MAX_ID_BYTES:,} bytes") | {
     "time": "times from 1970 to 2149, as a temporal model needs (in seconds; nan is empty)"
 }
 _HINTS = {"value": " If each row is an event, set implicit.", "time": " A temporal model needs it."}
@@ -36,7 +37,7 @@ class Interactions:
         columns: Columns,
         settings: ALSSettings,
     ) -> "Interactions":
-        roles, needed = roles_used(settings), set(SIDES)
+        roles, needed = roles_used(settings), set(ID_ROLES)
         needed |= {"time"} if settings.temporal else set()
         needed |= set() if settings.implicit else {"value"}
         named = {TRAINING: (ratings, _find(ratings, columns, roles, needed))}
@@ -45,20 +46,21 @@ class Interactions:
             named[HELD_OUT] = validation, _find(validation, columns, own_roles, needed)
         if views is not None:
             if not settings.resolved(has_times=True).history_sides:
-                raise SettingError("views feed the users' histories. Set history to 'user' too.")
-            named[VIEWED] = views, _find(views, columns, set(SIDES), set(SIDES))
+                raise SettingError("views feed the users' histories. Use ALS with history 'user'.")
+            named[VIEWED] = views, _find(views, columns, set(ID_ROLES), set(ID_ROLES))
 
-        def common_type(side: str, *kinds: int) -> T.DataType:
-            sources = (named[kind] for kind in kinds if kind in named)
-            return reduce(common_id_type, (type_of(frame, own[side]) for frame, own in sources))
+        def common_type(side: str) -> T.DataType:
+            return reduce(common_id_type, (type_of(f, own[side]) for f, own in named.values()))
 
-        packed = {side: packed_type(common_type(side, *KINDS)) for side in SIDES}
+        packed = {side: packed_type(common_type(side)) for side in ID_ROLES}
         frames = {
             kind: _select(frame, own, columns.time_format, packed)
             for kind, (frame, own) in named.items()
         }
-        id_types = common_type("user", TRAINING, VIEWED), common_type("item", TRAINING)
-        return Interactions(frames, named[TRAINING][1], id_types)
+        names, viewers = named[TRAINING][1], None
+        if views is not None:
+            viewers = renamed(views, named[VIEWED][1], names)
+        return Interactions(frames, names, id_types(ratings, viewers, names["user"], names["item"]))
 
     @property
     def spark(self) -> SparkSession:
@@ -70,14 +72,14 @@ class Interactions:
 
     @property
     def arrow_id_types(self) -> list[pa.DataType]:
-        return [to_arrow_type(type_of(self.frames[TRAINING], side)) for side in SIDES]
+        return [to_arrow_type(type_of(self.frames[TRAINING], side)) for side in ID_ROLES]
 
     def with_original_ids(self, table: DataFrame, side: str) -> DataFrame:
-        return table.withColumn("id", F.col("id").cast(self.id_types[SIDES.index(side)]))
+        return table.withColumn("id", F.col("id").cast(self.id_types[ID_ROLES.index(side)]))
 
     def recast(self, ids: dict[str, Column], types: tuple[T.DataType, ...]) -> "Interactions":
         """With these expressions, of these types, as each side's ids."""
-        packed = {s: ids[s].cast(packed_type(t)) for s, t in zip(SIDES, types, strict=True)}
+        packed = {s: ids[s].cast(packed_type(t)) for s, t in zip(ID_ROLES, types, strict=True)}
         frames = {kind: frame.withColumns(packed) for kind, frame in self.frames.items()}
         return Interactions(frames, self.names, types)
 
@@ -99,6 +101,14 @@ class Interactions:
             raise InputError("The validation data has no complete row. Check it, or leave it out.")
         if VIEWED in self.frames and not survey.viewed:
             raise InputError("The views have no complete row. Check them, or leave them out.")
+
+
+def id_types(
+    ratings: DataFrame, views: DataFrame | None, user_col: str, item_col: str
+) -> tuple[T.DataType, T.DataType]:
+    """Of a model that is trained on these. Views can bring users, but no items."""
+    users = (type_of(frame, user_col) for frame in (ratings, views) if frame is not None)
+    return reduce(common_id_type, users), type_of(ratings, item_col)
 
 
 def roles_used(settings: ALSSettings) -> set[str]:
@@ -124,10 +134,10 @@ def _select(
     frame: DataFrame,
     names: dict[str, str],
     time_format: str | None,
-    id_types: dict[str, T.DataType],
+    packed: dict[str, T.DataType],
 ) -> DataFrame:
     columns = {"value": F.lit(1.0).cast("float")} | typed(frame, names, time_format)
-    casts: dict[str, T.DataType] = id_types | {"time": T.DoubleType()}
+    casts: dict[str, T.DataType] = packed | {"time": T.DoubleType()}
     return frame.select(
         *((c.cast(casts[role]) if role in casts else c).alias(role) for role, c in columns.items())
     )

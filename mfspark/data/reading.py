@@ -10,13 +10,14 @@ from pyspark.sql import functions as F
 
 from mfspark.checked import refuse_unknown
 from mfspark.data import text
-from mfspark.data.columns import ROLES, STANDARD_NAMES, as_options, find_columns
+from mfspark.data.columns import STANDARD_NAMES, as_options, find_columns
 from mfspark.data.events import weigh_events
 from mfspark.data.json_lines import read_json
 from mfspark.data.locations import as_text, files_at, is_catalog_name, is_delta, require_delta
 from mfspark.data.netflix import HEADING, read_netflix
 from mfspark.errors import InputError
 from mfspark.settings import Columns, Events, Source
+from mfspark.tables import ROLES
 
 _OPENINGS = {"parquet": "PAR1", "json": r'\{\s*("|$)|\[\s*(\{|$)', "netflix": HEADING}
 

@@ -11,6 +11,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -28,6 +29,8 @@ ABANDONED_SECONDS = 7 * 86_400
 _NAME = re.compile(r"mfspark_scratch_(\d+)_[0-9a-f]{8}")
 _on_executors: WeakKeyDictionary[SparkSession, bool] = WeakKeyDictionary()
 _tables: dict[str, SparkSession] = {}
+_temporary: ContextVar[contextlib.ExitStack | None] = ContextVar("temporary", default=None)
+_chosen_schema: ContextVar[str | None] = ContextVar("schema", default=None)
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,24 @@ def on_executors(spark: SparkSession) -> bool:
 
 
 def hold(frame: DataFrame, eager: bool, filtered_by: str | None = None) -> Held:
+    in_place = on_executors(frame.sparkSession)
+    held = _checkpointed(frame, eager) if in_place else _in_table(frame, filtered_by)
+    if (block := _temporary.get()) is not None:
+        block.callback(held.free)
+    return held
+
+
+@contextlib.contextmanager
+def temporary() -> Iterator[None]:
+    """Frees what this thread holds within it."""
+    with contextlib.ExitStack() as block:
+        block.callback(_temporary.reset, _temporary.set(block))
+        yield
+
+
+def _checkpointed(frame: DataFrame, eager: bool) -> Held:
     """On a cluster each partition is held twice, so that losing one executor loses nothing."""
     spark = frame.sparkSession
-    if not on_executors(spark):
-        return _in_table(frame, filtered_by)
     level = StorageLevel(True, True, False, True, 1 if is_local(spark) else 2)
     held = compat.local_checkpoint(frame, eager, level)
     if not compat.is_classic(spark):  # the server frees it once the DataFrame is dropped
@@ -70,12 +87,11 @@ def hold(frame: DataFrame, eager: bool, filtered_by: str | None = None) -> Held:
 @contextlib.contextmanager
 def tidy(schema: str | None = None) -> Iterator[None]:
     """Drops the scratch tables that are made within it. Others go when the process ends."""
-    before = set(_tables)
-    if schema:
-        os.environ[SCRATCH] = schema
+    before, chosen = set(_tables), _chosen_schema.set(schema)
     try:
         yield
     finally:
+        _chosen_schema.reset(chosen)
         _drop_all(before)
 
 
@@ -97,7 +113,7 @@ def _in_table(frame: DataFrame, filtered_by: str | None) -> Held:
 
 
 def _schema(spark: SparkSession) -> str:
-    return os.environ.get(SCRATCH) or f"`{spark.catalog.currentDatabase()}`"
+    return _chosen_schema.get() or os.environ.get(SCRATCH) or f"`{spark.catalog.currentDatabase()}`"
 
 
 def _no_scratch(schema: str, error: Exception) -> SetupError:

@@ -9,14 +9,13 @@ from mfspark.blocks.chunks import Survey
 from mfspark.blocks.cutting import Layout
 from mfspark.errors import SettingError
 from mfspark.kernels.simd import padded
-from mfspark.settings import ALSSettings
+from mfspark.settings import MAX_BLOCKS, ALSSettings
 from mfspark.tables import BINS
 
 MB = 1 << 20
 IDLE_WORKER_BYTES = 350 * MB  # Python with pyarrow, pandas, numba and the compiled kernels
 CUTTING_BYTES = 30  # for each rating of a user block, besides three copies of its value
 SMALLEST_BLOCK = 250_000  # ratings; below this a further block costs more than it saves
-MOST_BLOCKS = 20_000
 
 # Seconds of one core, measured on the large workload. Only their ratios matter.
 SECONDS_PER_PRODUCT = 2.2e-10  # a rating × a lane, in one half-step
@@ -61,10 +60,6 @@ class Shape:
         )
         routed += layout.item_blocks * self.neighbours(self.users, layout.item_blocks)
         return 4 * self.width * (routed * (1 - twins) + self.users + self.items)
-
-    def cutting_traffic(self) -> float:
-        """Bytes shuffled once: chunks, user blocks, tiles and item blocks."""
-        return self.ratings * (16 + 4 * self.entry_bytes)
 
     def user_block_bytes(self, blocks: int) -> float:
         cutting = self.ratings / blocks * (CUTTING_BYTES + 3 * self.entry_bytes)
@@ -112,9 +107,9 @@ def plan_layout(shape: Shape, settings: ALSSettings, cores: int) -> Layout:
 def _fewest(needs: Callable[[int], float], room: float, blocks: int, cores: int) -> int:
     while needs(blocks) > room:
         blocks = blocks + 1 if blocks < cores else (blocks // cores + 1) * cores  # whole waves
-        if blocks > MOST_BLOCKS:
+        if blocks > MAX_BLOCKS:
             raise SettingError(
-                f"This data needs more than {MOST_BLOCKS:,} blocks. Raise worker_memory_mb."
+                f"This data needs more than {MAX_BLOCKS:,} blocks. Raise worker_memory_mb."
             )
     return blocks
 

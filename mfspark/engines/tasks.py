@@ -54,11 +54,8 @@ def in_worker(task: Callable[[Batches], Batches]) -> Callable[[Any], Any]:
         import sys
 
         lacking = [name for name in ("mfspark", "numba") if not importlib.util.find_spec(name)]
-        found = (
-            None
-            if lacking
-            else getattr(importlib.import_module("mfspark"), "__version__", "0.2 or older")
-        )
+        module = None if lacking else importlib.import_module("mfspark")
+        found = getattr(module, "__version__", "of another version")
         if found != wanted:
             has = f"no {lacking[0]}" if lacking else f"mfspark {found}"
             raise ImportError(mismatch.format(sys.executable, socket.gethostname(), has, wanted))

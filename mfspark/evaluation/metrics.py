@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from mfspark.checked import refuse_unknown
 from mfspark.data.columns import missing_column
 from mfspark.data.parsing import common_id_type, type_of, typed
-from mfspark.engines.holding import hold
+from mfspark.engines.holding import hold, temporary
 from mfspark.errors import InputError, SettingError
 from mfspark.model import Model
 from mfspark.scoring.cells import BASELINE, SEEN
@@ -34,21 +34,20 @@ def evaluate(
         raise SettingError(f"evaluate takes a fitted model first, not a {type(model).__name__}.")
     refuse_unknown(options, [*Judging.names(), *Columns.names()])
     how, rows = Judging.pick(options), _rows(model, test, Columns.pick(options))
-    held = [hold(rows, eager=False)]  # read once, so that all figures agree
-    try:
-        rows = held[0].frame
+    with temporary():
+        rows = hold(rows, eager=False).frame  # read once, so that all figures agree
         complete = rows.dropna(subset=_NEEDED).where("weight > 0")
         ours, theirs, counts = _errors(model, rows, baseline)
         if ranking:
-            held.append(hold(_relevant(model, complete, how), eager=False))
-            truth = held[1].frame
+            truth = hold(_relevant(model, complete, how), eager=False).frame
             lists = model.judged_lists(how.k, truth, how.exclude_seen, baseline)
             ranked, popular, user_counts = _ranking(model, lists, truth.count(), how.k)
             ours, theirs, counts = ours | ranked, theirs | popular, counts | user_counts
-    finally:
-        for checkpoint in held:
-            checkpoint.free()
     return ours | ({"baseline": theirs} if baseline else {}) | counts
+
+
+def usual_metric(implicit: bool) -> str:
+    return "ndcg@10" if implicit else "rmse"
 
 
 def _rows(model: Model, test: DataFrame, columns: Columns) -> DataFrame:

@@ -11,8 +11,9 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from mfspark.compat import from_arrow
+from mfspark.engines.holding import temporary
 from mfspark.errors import InputError, SettingError, TrainingError
-from mfspark.evaluation.metrics import ERRORS, RANKING, evaluate
+from mfspark.evaluation.metrics import ERRORS, RANKING, evaluate, usual_metric
 from mfspark.evaluation.spaces import candidates
 from mfspark.evaluation.splits import split
 from mfspark.model import Model
@@ -64,8 +65,9 @@ def tune(
         for number, (own, settings) in enumerate(zip(changes, tried, strict=True), 1):
             started, score, problem = time.perf_counter(), None, None
             try:
-                model = prepared.fit(replace(settings, progress=False))
-                score = _score(model, validation, metric, columns)
+                with temporary():
+                    model = prepared.fit(replace(settings, progress=False))
+                    score = _score(model, validation, metric, columns)
             except TrainingError as error:
                 problem = str(error)
             seconds = time.perf_counter() - started
@@ -90,7 +92,7 @@ def _covering(tried: list[Any]) -> Any:
 
 
 def _checked_metric(metric: str | None, implicit: bool) -> str:
-    metric = metric or ("ndcg@10" if implicit else "rmse")
+    metric = metric or usual_metric(implicit)
     errors = () if implicit else ERRORS
     if metric not in errors and not re.fullmatch(rf"({'|'.join(RANKING)})@[1-9]\d*", metric):
         known = ", ".join([*errors, *(f"{name}@k" for name in RANKING)])

@@ -25,7 +25,7 @@ UNBOUNDED = float(np.finfo(np.float32).max)
 def import_model(spark: SparkSession, path: Any, *, implicit: bool) -> Model:
     """A model that MLlib saved. It does not record whether it is `implicit`, so say.
 
-    It has no histories, and no counts for unknown users. They get the average user's scores.
+    It has no histories, and no counts for unknown users. They get the average user's lists.
     """
     path = as_text(path)
     metadata = folders.read_metadata(spark, path, "ALSModel")

@@ -24,13 +24,14 @@ def write(
     metadata: Mapping[str, Any],
     factors: tuple[DataFrame, ...],
     overwrite: bool,
-) -> None:
+) -> tuple[DataFrame, ...]:
+    """Returns the factors, held if they may have been read from what was overwritten."""
     if files_at(spark, path):
         if not overwrite:
             raise StoreError(f"{path} is not empty. Choose a new path, or overwrite it.")
-        if not files_at(spark, f"{path}/metadata"):
+        if not _is_saved(spark, path):
             raise StoreError(f"{path} holds something other than a saved model. Choose a new path.")
-        factors = tuple(hold(frame, eager=True).frame for frame in factors)  # they may lie there
+        factors = tuple(hold(frame, eager=True).frame for frame in factors)
         empty_folder(spark, path)
     line = json.dumps(
         {"timestamp": int(1000 * time.time()), "sparkVersion": spark.version, **metadata}
@@ -38,11 +39,17 @@ def write(
     spark.range(0, 1, 1, 1).select(F.lit(line)).write.text(f"{path}/metadata")
     for name, frame in zip(FACTORS, factors, strict=False):
         frame.write.parquet(f"{path}/{name}")
+    return factors
+
+
+def _is_saved(spark: SparkSession, path: str) -> bool:
+    """Other things have a folder `metadata` too, such as an Iceberg table."""
+    return bool(files_at(spark, f"{path}/metadata/part-*"))
 
 
 def read_metadata(spark: SparkSession, path: str, kind: str) -> dict[str, Any]:
     """Of an ALS or an ALSModel, whether MLlib saved it or we did."""
-    if not files_at(spark, f"{path}/metadata"):
+    if not _is_saved(spark, path):
         raise StoreError(f"There is no saved {kind} at {path}. Check the path.")
     metadata = json.loads(spark.read.text(f"{path}/metadata").collect()[0][0])
     if not metadata["class"].endswith(f".ml.recommendation.{kind}"):

@@ -17,7 +17,6 @@ from mfspark.compat import MLLIB_CASTS_IDS
 from mfspark.data.columns import column, find_columns
 from mfspark.data.locations import as_text
 from mfspark.data.parsing import as_id_type, type_of
-from mfspark.engines.holding import hold
 from mfspark.errors import SettingError
 from mfspark.ml import folders
 from mfspark.ml.exchange import plain_model
@@ -179,10 +178,11 @@ class _Writer(MLWriter):
             metadata[key] = {param.name: value for param, value in values.items()}
         factors: tuple[DataFrame, ...] = ()
         if isinstance(instance, ALSModel):
-            if self.shouldOverwrite:  # it may have been loaded from there
-                instance._adopt(*(hold(side, eager=True).frame for side in instance._factors))
             metadata["rank"], factors = instance.rank, instance._factors
-        folders.write(self.sparkSession, as_text(path), metadata, factors, self.shouldOverwrite)
+        spark, overwrite = self.sparkSession, self.shouldOverwrite
+        written = folders.write(spark, as_text(path), metadata, factors, overwrite)
+        if isinstance(instance, ALSModel) and written is not factors:
+            instance._adopt(*written)
 
 
 class _Reader(MLReader):

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from mfspark.blocks.ids import places
 from mfspark.kernels.topk import Candidates
-from mfspark.scoring.truth import Truth, by_query, places
+from mfspark.scoring.truth import Truth, by_query, needed
 
 QUERY, CANDIDATE, HISTORY, PAIR, RELEVANT = range(5)  # the kinds of row in a cell
 _COLUMNS = {
@@ -37,12 +38,17 @@ class Ranker:
     offset: float = 0.0
     scale: tuple[float, float] = (-np.inf, np.inf)
 
+    @staticmethod
+    def by_cosine(k: int, rank: int) -> "Ranker":
+        return Ranker(k, rank, users_ask=False, cosine=True, scale=(-1, 1))
+
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for cell in _sort_rows(batches):
             if QUERY in cell and CANDIDATE in cell:
-                yield from self._rank(cell)
+                yield from self.lists(cell)
 
-    def _rank(self, cell: dict[int, pa.Table]) -> Iterator[pa.RecordBatch]:
+    def lists(self, cell: dict[int, pa.Table]) -> Iterator[pa.RecordBatch]:
+        """Empties the cell, which holds a table for each kind of row."""
         query_ids = cell[QUERY]["query"].combine_chunks()
         ids = cell[CANDIDATE]["candidate"].combine_chunks()
         starts, excluded = self._exclusions(cell, query_ids, ids)
@@ -66,9 +72,8 @@ class Ranker:
             if source == "model":
                 offered = self._vectors(candidates, candidates["bias"].to_numpy())
             else:
-                offered = candidates["popularity" if source == BASELINE else source].to_numpy()[
-                    :, None
-                ]
+                merit_column = "popularity" if source == BASELINE else source
+                offered = candidates[merit_column].to_numpy()[:, None]
                 asking = np.ones((len(queries), 1), np.float32)
             index = Candidates(offered, precedence)
             step = max(1, RESULTS_IN_BATCH // min(self.k, len(ids)))
@@ -83,12 +88,8 @@ class Ranker:
                 pairs = query_ids.take(batch[row]), ids.take(best[row, place])
                 marks = truth.marks(batch, best) if truth else {}
                 results = _results(*pairs, place, score, merit, source, marks)
-                if truth and not self.merged:  # figures need hits, first places and each item once
-                    needed = (marks["hit"] > 0) | (place == 0)
-                    example = np.full(len(ids), -1)
-                    example[best[row, place]] = np.arange(len(row))
-                    needed[example[example >= 0]] = True
-                    results = results.filter(needed)
+                if truth and not self.merged:
+                    results = results.filter(needed(marks, best[row, place], place, len(ids)))
                 yield results
 
     def _vectors(self, table: pa.Table, last_lane: NDArray) -> NDArray[np.float32]:

@@ -17,9 +17,8 @@ from mfspark.errors import SettingError
 from mfspark.scoring.predict import predict
 from mfspark.scoring.reasons import Reasons, combined
 from mfspark.scoring.workshop import among, equation_settings, stored_rows, with_items, workshop
-from mfspark.settings import ALSSettings
 from mfspark.tables import Tables
-from mfspark.training.folding import Folding
+from mfspark.training.folding import routed_items
 from mfspark.training.history import Regression
 from mfspark.training.regularisation import Guide
 
@@ -28,7 +27,7 @@ _NO_SHARES = "code int, past array<int>, shares array<double>, all double"
 
 def explain(tables: Tables, pairs: DataFrame, count: int) -> DataFrame:
     """`pairs` has the columns user and item."""
-    settings = replace(equation_settings(tables.info, "explain"), temporal=False)
+    settings = equation_settings(tables.info, "explain")
     if tables.history is None:
         raise SettingError(
             "This model was trained with keep_history off, so it has no past items to name. "
@@ -48,9 +47,10 @@ def explain(tables: Tables, pairs: DataFrame, count: int) -> DataFrame:
         scored = scored.join(rows, own == F.col(f"own_{side}"), "left")
     scored = hold(scored, eager=False).frame  # lists and samples are made once
     known = scored.where("source = 'model' AND has_past").select("own_user", "code")
-    shares = _shares(tables, known.toDF("id", "item"), settings, count)
-    shares = shares.withColumn("own_user", F.col("user").cast(kind)).drop("user")
-    parts = scored.join(shares, ["own_user", "code"], "left").select(
+    size = known.agg(F.approx_count_distinct("own_user"), F.count("*")).collect()[0]
+    split = shares(tables, known.toDF("id", "item"), (size[0], size[1]), count)
+    split = split.withColumn("own_user", F.col("user").cast(kind)).drop("user")
+    parts = scored.join(split, ["own_user", "code"], "left").select(
         "user", F.col("item").alias("asked"), "score", F.inline(_parts(tables.info.offset))
     )
     past = with_items(parts.where("part = 'item'"), tables)
@@ -79,11 +79,14 @@ def _parts(offset: float) -> Column:
     return F.coalesce(F.concat(named, lumps), lumps)
 
 
-def _shares(tables: Tables, pairs: DataFrame, settings: ALSSettings, count: int) -> DataFrame:
-    """For pairs of a known user and an item's code. In these blocks, codes are the items' ids."""
+def shares(tables: Tables, pairs: DataFrame, size: tuple[int, int], count: int) -> DataFrame:
+    """The past items that add most to pairs of a known user's `id` and an `item`'s code.
+
+    `size` counts the pairs' users, roughly, and the pairs. In these blocks, codes are the ids.
+    """
     assert tables.history is not None
     assert tables.info.priors is not None
-    size = pairs.agg(F.approx_count_distinct("id"), F.count("*")).collect()[0]
+    settings = replace(equation_settings(tables.info, "explain"), temporal=False)
     spark, kind = pairs.sparkSession, packed_type(type_of(pairs, "id"))
     if not size[1]:
         return spark.createDataFrame([], f"user {kind.simpleString()}, {_NO_SHARES}")
@@ -99,12 +102,9 @@ def _shares(tables: Tables, pairs: DataFrame, settings: ALSSettings, count: int)
         user_factors=among(tables.user_factors, ids, size[0]),
         item_factors=tables.item_factors.withColumn("id", F.col("code")),
     )
-    with workshop(own, frames, (size[0], size[1]), settings, lambda survey: None) as shop:
+    with workshop(own, frames, size, settings, lambda survey: None) as shop:
         objective, stored, counts = shop.objective, shop.stored, tables.info.counts
-        mail, regression = (
-            Folding(shop.scope, shop.blocks, objective, stored, counts).state.mail,
-            None,
-        )
+        mail, regression = routed_items(shop.scope, shop.blocks, objective, stored), None
         inputs = [
             shop.blocks.users.only(ROWS, MEMBERS, RATINGS),
             stored.known[USERS],

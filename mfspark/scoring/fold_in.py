@@ -9,14 +9,14 @@ from pyspark.sql import functions as F
 from mfspark import staging
 from mfspark.blocks.chunks import STORED, TRAINING
 from mfspark.compat import union
-from mfspark.data.interactions import SIDES, Interactions
+from mfspark.data.interactions import Interactions
 from mfspark.data.parsing import as_id_type, type_of
 from mfspark.engines.cluster import ClusterEngine
 from mfspark.engines.holding import hold
 from mfspark.errors import InputError, SettingError
 from mfspark.scoring.workshop import among, equation_settings, stored_rows, with_items, workshop
 from mfspark.settings import Columns, FoldingIn
-from mfspark.tables import Tables, fingerprint
+from mfspark.tables import ID_ROLES, Tables, fingerprint
 from mfspark.training.export import export
 from mfspark.training.folding import Folding
 
@@ -53,7 +53,7 @@ def fold_in(
             dropped = rows.agg(F.sum(number)).collect()[0][0]
         elif history is not None:
             rows = with_items(stored_rows(history), tables)
-            casts = {side: F.col(side).cast(type_of(frames[TRAINING], side)) for side in SIDES}
+            casts = {side: F.col(side).cast(type_of(frames[TRAINING], side)) for side in ID_ROLES}
             frames[STORED] = rows.withColumns(casts)
         with workshop(own, frames, size, settings, data.check, how.stored == "add") as shop:
             folding = Folding(shop.scope, shop.blocks, shop.objective, shop.stored, info.counts)
@@ -80,14 +80,16 @@ def fold_in(
 def _in_model_types(tables: Tables, data: Interactions) -> tuple[Interactions, tuple[int, int]]:
     """The events with ids of the model's types, and about how many users and rows they have."""
     kinds = tuple(type_of(frame, "id") for frame in (tables.user_factors, tables.item_factors))
-    rows = union(frame.select(*SIDES, "value") for frame in data.frames.values())
-    given = {side: F.col(side) for side in SIDES}
-    own = {s: as_id_type(given[s], type_of(rows, s), k) for s, k in zip(SIDES, kinds, strict=True)}
-    misfits = (F.max(F.when(own[s].isNull() & (F.trim(s) != ""), given[s])) for s in SIDES)
+    rows = union(frame.select(*ID_ROLES, "value") for frame in data.frames.values())
+    given = {side: F.col(side) for side in ID_ROLES}
+    own = {
+        s: as_id_type(given[s], type_of(rows, s), k) for s, k in zip(ID_ROLES, kinds, strict=True)
+    }
+    misfits = (F.max(F.when(own[s].isNull() & (F.trim(s) != ""), given[s])) for s in ID_ROLES)
     users, count, *examples = rows.agg(
         F.approx_count_distinct("user"), F.count("value"), *misfits
     ).collect()[0]
-    for side, kind, example in zip(SIDES, kinds, examples, strict=True):
+    for side, kind, example in zip(ID_ROLES, kinds, examples, strict=True):
         if example is not None:
             raise InputError(
                 f"The model's {side} ids are of type {kind.simpleString()}, which cannot hold "
@@ -107,11 +109,11 @@ def _merged(old: Tables, fresh: Tables, replaced: int) -> Tables:
         kept = among(before, after.select("id"), replaced, "left_anti") if replaced else before
         return after.unionByName(kept)
 
-    history = old.history
-    if history is not None and fresh.history is not None:
+    history, before = fresh.history, old.history
+    if history is not None and before is not None:
         if fresh.info.weighted and not old.info.weighted:
-            history = history.withColumn("weights", F.expr("array_repeat(1F, size(items))"))
-        history = merged(history, fresh.history)
+            before = before.withColumn("weights", F.expr("array_repeat(1F, size(items))"))
+        history = merged(before, history)
     items = old.item_factors
     if fresh.info.counts.items > old.info.counts.items:
         items = fresh.item_factors.unionByName(items)

@@ -40,6 +40,11 @@ class Side:
     judged: bool = False  # `chosen` is distinct, is held, and has an array of `relevant` candidates
 
 
+def broadcast_if_few(ids: DataFrame, count: int) -> DataFrame:
+    """It spares the other side of a join its shuffle."""
+    return ids.hint("broadcast") if count < BROADCAST_IDS else ids
+
+
 def top_k(
     ranker: Ranker, queries: Side, candidates: Side, exclude: DataFrame | None, worker_mb: int
 ) -> DataFrame:
@@ -128,9 +133,7 @@ class _Chosen:
             chosen = hold(chosen.dropna().distinct(), eager=True).frame
         self.count = chosen.count()
         self.history_entries *= min(self.count, side.count) / side.count
-        wanted = chosen.withColumnRenamed(role, "chosen")
-        if self.count < BROADCAST_IDS:  # spares a shuffle of the factors and the histories
-            wanted = wanted.hint("broadcast")
+        wanted = broadcast_if_few(chosen.withColumnRenamed(role, "chosen"), self.count)
 
         def narrowed(frame: DataFrame) -> DataFrame:
             return frame.join(wanted, F.col(role).cast(common) == F.col("chosen"), "left_semi")

@@ -5,12 +5,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from mfspark.blocks.ids import places
 from mfspark.kernels.entries import group, shared_entries
 
 
-def places(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> NDArray[np.int32]:
-    """-1 for an id that is not there."""
-    return np.asarray(pc.index_in(wanted, among).fill_null(-1))
+def needed(marks: dict[str, NDArray], items: NDArray, place: NDArray, count: int) -> NDArray:
+    """Which entries of final lists the figures need: hits, first places, and each item once."""
+    chosen, example = (marks["hit"] > 0) | (place == 0), np.full(count, -1)
+    example[items] = np.arange(len(items))
+    chosen[example[example >= 0]] = True
+    return chosen
 
 
 def by_query(query: NDArray, candidate: NDArray, queries: int) -> tuple[NDArray, NDArray]:

@@ -18,7 +18,7 @@ from mfspark.engines.memory import MemoryEngine
 from mfspark.engines.planning import Shape, choose
 from mfspark.engines.resources import survey_resources
 from mfspark.errors import SettingError
-from mfspark.scoring.ranking import BROADCAST_IDS
+from mfspark.scoring.ranking import broadcast_if_few
 from mfspark.settings import ALGORITHMS, ALSSettings
 from mfspark.tables import Info, Tables
 from mfspark.training.cut import Cut, Stored, cut
@@ -48,7 +48,7 @@ def equation_settings(info: Info, action: str, engine: str = "auto") -> ALSSetti
 
 def among(rows: DataFrame, ids: DataFrame, count: int, how: str = "left_semi") -> DataFrame:
     """The rows whose `id` is one of about `count` ids, or with "left_anti" the others."""
-    return rows.join(ids.hint("broadcast") if count < BROADCAST_IDS else ids, "id", how)
+    return rows.join(broadcast_if_few(ids, count), "id", how)
 
 
 def stored_rows(history: DataFrame) -> DataFrame:
@@ -66,8 +66,7 @@ def stored_rows(history: DataFrame) -> DataFrame:
 def with_items(rows: DataFrame, tables: Tables) -> DataFrame:
     """With `item`, an id, in place of `code`."""
     items = tables.item_factors.select(F.col("id").alias("item"), "code")
-    small = tables.info.counts.items < BROADCAST_IDS
-    return rows.join(items.hint("broadcast") if small else items, "code").drop("code")
+    return rows.join(broadcast_if_few(items, tables.info.counts.items), "code").drop("code")
 
 
 @contextlib.contextmanager

@@ -38,11 +38,9 @@ def falls(version: Version, current: Version, most: float) -> list[str]:
     ]
 
 
-def fall(name: str, before: float, now: float, most: float) -> list[str]:
+def fall(name: str, before: int, now: int, most: float) -> list[str]:
     if now >= (1 - most) * before:
         return []
-    shown = ",d" if isinstance(now, int) else ".3g"
     return [
-        f"{name} fell by {1 - now / before:.0%}, from {before:{shown}} to {now:{shown}} "
-        f"(max_fall is {most:g})"
+        f"{name} fell by {1 - now / before:.0%}, from {before:,} to {now:,} (max_fall is {most:g})"
     ]

@@ -1,11 +1,9 @@
 """The tables of one model location. Rows come and go by whole versions, each a partition."""
 
 import re
-import secrets
 import time
 import uuid
 from abc import ABC, abstractmethod
-from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
@@ -13,7 +11,9 @@ from pyspark.sql import functions as F
 
 from mfspark.data.locations import empty_folder, files_at, has_delta, is_catalog_name, is_delta
 from mfspark.engines import platform
-from mfspark.errors import StoreError
+from mfspark.errors import SettingError, StoreError
+from mfspark.settings import FORMATS
+from mfspark.store.ledger import VERSION_NAME
 
 LOG, USERS, ITEMS, HISTORY = TABLES = "versions", "user_factors", "item_factors", "history"
 CREATION_ATTEMPTS = 4
@@ -21,19 +21,11 @@ _CREATION_RACE = re.compile(
     "DELTA_(PROTOCOL|METADATA)_CHANGED|ALREADY_EXISTS|DELTA_CREATE_TABLE_WITH_NON_EMPTY"
 )
 _LISTING_TASKS = "spark.sql.sources.parallelPartitionDiscovery.parallelism"
-_STAMP = "%Y%m%dT%H%M%S"
-_VERSION = re.compile(r"\d{8}T\d{6}(\d{6})?Z-[\w-]+")
 
 
-def new_version() -> str:
-    """Names sort by time."""
-    return f"{datetime.now(UTC):{_STAMP}%f}Z-{secrets.token_hex(4)}"
-
-
-def time_of(version: str) -> float:
-    """When the rows under this name began to be written."""
-    stamp = re.findall(r"\d{8}T\d{6}", version)[-1]
-    return datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC).timestamp()
+def check_format(format: str | None) -> None:
+    if format not in (*FORMATS, None):
+        raise SettingError(f"format cannot be {format!r}. Set it to 'delta' or 'parquet'.")
 
 
 class Layout(ABC):
@@ -90,7 +82,7 @@ class Layout(ABC):
         names = self._held(table, format) | (
             self._unfinished(table, format) if unfinished else set()
         )
-        return sorted(name for name in names if _VERSION.fullmatch(name or ""))
+        return sorted(name for name in names if VERSION_NAME.fullmatch(name or ""))
 
     def remove(self, table: str, format: str, versions: list[str]) -> None:
         """Takes names that `versions` gave."""

@@ -1,18 +1,23 @@
 """What a location's log says about its versions. No Spark here. See docs/storage.md."""
 
 import json
+import re
+import secrets
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from mfspark.tables import Info
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CREATED, PUBLISHED, WITHDRAWN, REMOVED = "created", "published", "withdrawn", "removed"
 SAVED, REFUSED, BACKFILL = UNPUBLISHED = "saved", "refused", "backfill"
 REVISION = "-r"  # after this, a name tells the copies that forgetting users made of one version
+VERSION_NAME = re.compile(r"\d{8}T\d{6}(\d{6})?Z-[\w-]+")
+_STAMP = "%Y%m%dT%H%M%S"
 
 
 class Entry(NamedTuple):
@@ -44,7 +49,8 @@ class Version:
         entry = self.entry._replace(sequence=sequence, time=time.time(), event=event)
         if reason == self.run["reason"]:
             return entry
-        return entry._replace(info=described(self.info, self.run | {"reason": reason}))
+        run = {"run": self.run | {"reason": reason}}
+        return entry._replace(info=json.dumps(json.loads(entry.info) | run))
 
     @cached_property
     def run(self) -> dict[str, Any]:
@@ -52,6 +58,17 @@ class Version:
         return {"id": None, "data_time": None, "reason": None} | json.loads(self.entry.info).get(
             "run", {}
         )
+
+
+def new_version() -> str:
+    """Names sort by time."""
+    return f"{datetime.now(UTC):{_STAMP}%f}Z-{secrets.token_hex(4)}"
+
+
+def time_of(version: str) -> float:
+    """When the rows under this name began to be written."""
+    stamp = re.findall(r"\d{8}T\d{6}", version)[-1]
+    return datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC).timestamp()
 
 
 def stem(version: str) -> str:
@@ -69,9 +86,7 @@ class Ledger:
         self.next_sequence = 1 + max((entry.sequence for entry in self.entries), default=-1)
         self.replaced: dict[str, float] = {}  # when each version last ceased to be current
         versions: dict[str, Version] = {}
-        standing: dict[
-            str, None
-        ] = {}  # not withdrawn, in the order in which they were last current
+        standing: dict[str, None] = {}  # not withdrawn, in order of when they were last current
         current = None
         for entry in self.entries:
             name = entry.version

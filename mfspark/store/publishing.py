@@ -11,7 +11,6 @@ from mfspark.data.parsing import type_of
 from mfspark.errors import GateError, SettingError, StoreError
 from mfspark.settings import Gating, Saving
 from mfspark.store import gate
-from mfspark.store.layouts import new_version
 from mfspark.store.ledger import (
     BACKFILL,
     PUBLISHED,
@@ -22,6 +21,7 @@ from mfspark.store.ledger import (
     Ledger,
     Version,
     described,
+    new_version,
     stem,
 )
 from mfspark.store.versions import ModelStore
@@ -36,7 +36,7 @@ log = logging.getLogger("mfspark")
 def save(store: ModelStore, tables: Tables, format: str | None, how: Saving, gating: Gating) -> str:
     info, run = tables.info, {"id": how.run_id or None, "data_time": data_time(how)}
     frames = tables.user_factors, tables.item_factors
-    ledger = store.claim(format, [type_of(frame, "id").simpleString() for frame in frames])
+    ledger = store.claim(format, [type_of(frame, "id") for frame in frames])
     if base := ledger.find(info.folded_into or ""):  # as old as the training that it rests on
         run["data_time"] = base.run["data_time"]
 

@@ -6,9 +6,16 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from mfspark.data.locations import as_text, files_at, is_catalog_name, is_delta, require_delta
-from mfspark.engines.holding import hold
+from mfspark.engines.holding import hold, temporary
 from mfspark.errors import StoreError
-from mfspark.store.layouts import AtPath, InCatalog, require_schema, suffixed, table_format
+from mfspark.store.layouts import (
+    AtPath,
+    InCatalog,
+    check_format,
+    require_schema,
+    suffixed,
+    table_format,
+)
 from mfspark.store.shelves import Shelf
 
 VERSION_COLUMN = "model_version"
@@ -56,6 +63,7 @@ def plan_results(
     The format is the given one, else what the location holds, else the default.
     """
     spark, location = rows.sparkSession, as_text(location)
+    check_format(format)
     in_catalog, held = is_catalog_name(location), None
     if in_catalog:
         require_schema(spark, location)
@@ -83,6 +91,7 @@ def plan_results(
                 "It was left as it is; choose a new location, or remove it."
             )
 
+    @temporary()
     def write() -> None:
         ready = rows
         if shelved and format == "parquet":

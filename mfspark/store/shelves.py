@@ -7,7 +7,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from mfspark.data.columns import column
-from mfspark.store.layouts import Layout, new_version
+from mfspark.store.layouts import Layout
+from mfspark.store.ledger import new_version
 
 CHECKPOINTS = "checkpoints"
 

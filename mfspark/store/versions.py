@@ -10,12 +10,13 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import DataType
 
 from mfspark.data.locations import as_text, require_delta
-from mfspark.errors import MfsparkError, SettingError, StoreError
+from mfspark.errors import MfsparkError, StoreError
 from mfspark.settings import FORMATS
-from mfspark.store.layouts import HISTORY, ITEMS, LOG, USERS, Layout, new_version
-from mfspark.store.ledger import CREATED, FORMAT_VERSION, Entry, Ledger, Version, stem
+from mfspark.store.layouts import HISTORY, ITEMS, LOG, USERS, Layout, check_format
+from mfspark.store.ledger import CREATED, FORMAT_VERSION, Entry, Ledger, Version, new_version, stem
 from mfspark.store.shelves import CHECKPOINTS, Shelf
 from mfspark.tables import Tables
 
@@ -46,10 +47,9 @@ class ModelStore:
                 raise self._foreign(strangers[0])
         return held
 
-    def check_writable(self, format: str | None, id_types: list[str]) -> Ledger:
+    def check_writable(self, format: str | None, id_types: Sequence[DataType]) -> Ledger:
         """Refuse what a save would refuse, and settle the format."""
-        if format not in (*FORMATS, None):
-            raise SettingError(f"format cannot be {format!r}. Set it to 'delta' or 'parquet'.")
+        check_format(format)
         held = self.held_format()
         if held and format and held != format:
             raise StoreError(
@@ -59,19 +59,19 @@ class ModelStore:
         self.format = held or format or "delta"
         if self.format == "delta":
             require_delta(self.spark)
-        ledger = self.ledger() if held else Ledger([])
+        ledger, given = self.ledger() if held else Ledger([]), _spelled(id_types)
         for entry in ledger.entries:
-            if entry.event == CREATED and (kept := json.loads(entry.info)["id_types"]) != id_types:
+            if entry.event == CREATED and (kept := json.loads(entry.info)["id_types"]) != given:
                 raise StoreError(
-                    f"{self.location} holds user and item ids of types {kept}, not {id_types}. "
+                    f"{self.location} holds user and item ids of types {kept}, not {given}. "
                     "Cast the ids, or choose another location."
                 )
         return ledger
 
-    def claim(self, format: str | None, id_types: list[str]) -> Ledger:
+    def claim(self, format: str | None, id_types: Sequence[DataType]) -> Ledger:
         """Mark a new location as ours, so that a save that dies can be run again."""
         if not (ledger := self.check_writable(format, id_types)).entries:
-            types = json.dumps({"id_types": id_types})
+            types = json.dumps({"id_types": _spelled(id_types)})
             self.record(Entry(0, new_version(), time.time(), CREATED, info=types))
         return ledger
 
@@ -188,6 +188,10 @@ class ModelStore:
             f"{self.location} holds something that is not an mfspark model ({example}). "
             "It was left as it is; choose an empty or a new location."
         )
+
+
+def _spelled(types: Sequence[DataType]) -> list[str]:
+    return [kind.simpleString() for kind in types]
 
 
 def frames_of(tables: Tables) -> dict[str, DataFrame]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +71,18 @@ class Numbering:
             yield Message(home, PLACES, Places(codes[route], rows.tallies[route], baselines[route]))
 
 
+def routed_items(
+    scope: Scope, blocks: Cut, objective: Objective, stored: Stored
+) -> dict[Any, Mail]:
+    """The stored ITEMS and their PLACES, for the user blocks. The total counts the new items."""
+    inputs = blocks.items.only(ROWS), stored.known[ITEMS]
+    items = scope.run(Catalogue(objective), *inputs)
+    sizes = dict(sorted(items.total))
+    firsts = accumulate(sizes.values(), initial=stored.items.next_code)
+    places = scope.run(Numbering(objective, dict(zip(sizes, firsts, strict=False))), *inputs)
+    return {ITEMS: replace(items, total=sum(sizes.values())), PLACES: places}
+
+
 class Folding:
     """`counts` are the stored model's. The objective's solver must be the exact one."""
 
@@ -79,11 +92,8 @@ class Folding:
         assert stored.priors is not None
         self._scope, self._blocks, self._objective, self._stored = scope, blocks, objective, stored
         self._steps, self._priors = Steps(scope, blocks, objective), stored.priors
-        self.state = State(0, {ITEMS: self._on_items(Catalogue(objective))})
-        sizes, census = dict(sorted(self.state.mail[ITEMS].total)), blocks.user_census
-        firsts = accumulate(sizes.values(), initial=stored.items.next_code)
-        numbering = Numbering(objective, dict(zip(sizes, firsts, strict=False)))
-        self.state.mail[PLACES], self.new_items = self._on_items(numbering), sum(sizes.values())
+        self.state = State(0, routed_items(scope, blocks, objective, stored))
+        self.new_items, census = self.state.mail[ITEMS].total, blocks.user_census
         users = counts.users + census.trained + census.only_viewing - stored.known[USERS].total
         self.rows = users, counts.items + self.new_items
 
@@ -100,16 +110,13 @@ class Folding:
             moved = mail[USERS].total.moments.gramian - before
             self._solve(ITEMS, user_gramian() + moved if objective.gramian_weight else None, True)
             own = mail[ITEMS].only(*objective.channel(ITEMS).kept)
-            mail[ITEMS] = self._on_items(Catalogue(objective, solved=True), own)
+            items = self._blocks.items.only(ROWS), self._stored.known[ITEMS]
+            mail[ITEMS] = self._scope.run(Catalogue(objective, solved=True), *items, own)
             gramian = gramian + mail[ITEMS].total
         elif ITEMS in objective.settings.history_sides:  # the export needs the users' weights
             self._steps.regress(Regression(objective, ITEMS, self.rows), self.state, users[1])
         self._solve(USERS, gramian, last=True)
         return self.state
-
-    def _on_items(self, function: Callable, *more: Mail) -> Mail:
-        items = self._blocks.items.only(ROWS)
-        return self._scope.run(function, items, self._stored.known[ITEMS], *more)
 
     def _solve(self, side: int, gramian: NDArray | None, last: bool) -> None:
         objective, state, regression, moves = self._objective, self.state, None, []

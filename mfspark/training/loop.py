@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from mfspark.engines.base import Engine, Scope
 from mfspark.settings import SGDSettings, TrainingSettings
@@ -12,7 +13,7 @@ from mfspark.training.cut import Cut, State, Stored, Trainer
 from mfspark.training.epochs import Epochs
 from mfspark.training.objective import Objective
 from mfspark.training.progress import announce, watch
-from mfspark.training.snapshots import Shelf, Snapshot
+from mfspark.training.snapshots import Keeper, Snapshot
 from mfspark.training.sweeps import Sweeps
 
 
@@ -34,7 +35,7 @@ def train(
     settings: TrainingSettings,
     judge: Judge | None = None,
     warm: Stored | None = None,
-    shelf: Shelf | None = None,
+    keeper: Keeper | None = None,
 ) -> Iterator[Trained]:
     """The vectors are freed at the end of the `with` block."""
     scope, log = Scope(engine), list[Iteration]()
@@ -48,7 +49,7 @@ def train(
         return Trained(trainer.objective, state, log, trainer.priors(state))
 
     first = best = current = trainer.start()
-    if shelf and (found := shelf.take()):
+    if keeper and (found := keeper.take()):
         snapshot, mail = found
         best, current = snapshot.restored(first, list(map(scope.adopt, mail)))
         log, trainer.learned = snapshot.log, snapshot.learned
@@ -60,24 +61,18 @@ def train(
             current, entry = trainer.advance(current)
             ndcg = judge(trained(current)) if judge else None
             log.append(replace(entry, validation_ndcg=ndcg, seconds=time.perf_counter() - started))
-            if not settings.patience or log[-1] is min(log, key=_held_out_loss):
+            if not settings.patience or log[-1] is min(log, key=attrgetter("held_out_loss")):
                 best = current
                 scope.protected = []
             scope.keep_only(*current.mail.values())
-            if shelf and shelf.due():
-                shelf.put(*Snapshot.of(log, trainer.learned, first, best, current))
+            if keeper and keeper.due():
+                keeper.put(*Snapshot.of(log, trainer.learned, first, best, current))
             observe(log[-1])
     final = trainer.finish(best)
     scope.protected = []
     scope.keep_only(*final.mail.values())
     yield trained(final)
     scope.keep_only()
-
-
-def _held_out_loss(entry: Iteration) -> float:
-    if entry.validation_ndcg is not None:
-        return -entry.validation_ndcg
-    return entry.validation_rmse or 0
 
 
 def _should_stop(log: list[Iteration], kept: int, settings: TrainingSettings) -> bool:

@@ -44,7 +44,7 @@ class Snapshot:
         return [replace(state, mail=first.mail | filled(state)) for state in self.states]
 
 
-class Shelf(Protocol):
+class Keeper(Protocol):
     """Where one fit's snapshots are kept."""
 
     def due(self) -> bool: ...

@@ -1,7 +1,6 @@
 """Commands in the shared session, and as real processes."""
 
 import json
-import re
 import sys
 
 import pyarrow.csv
@@ -35,7 +34,7 @@ def test_each_command_gives_what_python_gives(spark, tmp_path, csv, capsys):
         assert_df_equality(found, expected, ignore_row_order=True, ignore_nullable=True)
 
     settings = "--rank", 3, "--reg", 0.1, "--format", "parquet", "--validation", csv[1]
-    command("validate", *csv)
+    command("validate", *csv, *settings, "--no-gate")
     assert json.loads(capsys.readouterr().out) == {
         "rows": 500,
         "skipped_rows": 0,
@@ -48,9 +47,9 @@ def test_each_command_gives_what_python_gives(spark, tmp_path, csv, capsys):
     assert model.info.log[-1].validation_rmse < 1.2
 
     (tmp_path / "ids.txt").write_text("3\n4\n")
-    (tmp_path / "pairs.txt").write_text("user,item\n3,1\n3,2\n")
+    (tmp_path / "pairs.txt").write_text("who,what\n3,1\n3,2\n")
     ids = spark.createDataFrame([("3",), ("4",)], "id string")
-    pairs = spark.createDataFrame([("3", "1"), ("3", "2")], "user string, item string")
+    pairs = spark.createDataFrame([("3", "1"), ("3", "2")], "who string, what string")
     some = "--users", tmp_path / "ids.txt", "--exclude", tmp_path / "pairs.txt", "--no-exclude-seen"
     assert_writes(
         model.recommend(29, users=ids, exclude=pairs, exclude_seen=False),
@@ -73,17 +72,6 @@ def test_a_taken_location_is_refused_before_training(spark, tmp_path, csv, capsy
     with pytest.raises(SystemExit, match="not an mfspark model"):
         command("train", *csv, "--model", tmp_path)
     assert "iteration" not in capsys.readouterr().err
-
-
-def test_the_demo_recommends_the_listener_s_genres(spark, tmp_path, capsys):
-    command("demo", "--output", tmp_path)
-    played, recommended = (
-        set(re.findall(r"(\w+)-\d{3}\b", part))
-        for part in capsys.readouterr().out.split("recommendations")
-    )
-    assert recommended
-    assert recommended <= played
-    assert (tmp_path / "model/user_factors/_delta_log").is_dir()
 
 
 @pytest.mark.platform

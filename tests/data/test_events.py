@@ -51,6 +51,8 @@ def test_mistakes(log):
         weigh_events(log.drop("ts"), half_life_days=1)
     with pytest.raises(InputError, match="spreadsheet serials"):
         weigh_events(log.withColumn("ts", log.user + 45_000), half_life_days=1)
+    with pytest.raises(InputError, match="in the future, up to 2099"):
+        weigh_events(log.withColumn("ts", log.user + 4_080_000_000), half_life_days=1)
 
 
 def test_a_job_weighs_events_and_adds_titles(spark, tmp_path, log):

@@ -138,6 +138,8 @@ def test_a_pipeline_is_saved_and_loaded(tmp_path, rows):
         model.save(path)
     model.write().overwrite().save(path)
     assert model.userFactors.count() == ml.ALSModel.load(path).userFactors.count() == 60
+    (tmp_path / "metadata").mkdir()
+    (tmp_path / "metadata/v1.metadata.json").write_text("{}")  # as in an Iceberg table
     with pytest.raises(StoreError, match="something other"):
         model.write().overwrite().save(str(tmp_path))
 

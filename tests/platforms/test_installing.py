@@ -1,5 +1,6 @@
 """`mfspark demo`, installed as users would, and run outside the checkout."""
 
+import re
 import sys
 import sysconfig
 
@@ -38,5 +39,11 @@ def test_the_demo_runs_from_the_wheel_and_from_a_git_url(tmp_path):
             PYSPARK_PYTHON=str(folder / "python"),
             PYTHONPATH="",
         )
-        assert "has not heard these recommendations" in done.stdout
+        played, recommended = (
+            set(re.findall(r"(\w+)-\d{3}\b", part))
+            for part in done.stdout.split("The Delta")[0].split("not heard these recommendations")
+        )
+        assert set() < recommended <= played
+        assert done.stdout.endswith(f"{work / 'demo/report.html'}\n")
+        assert "listener-" in (work / "demo/report.html").read_text()
         assert (work / "demo/model/user_factors/_delta_log").is_dir()

@@ -28,6 +28,8 @@ def test_a_folder_of_other_files_is_refused(spark, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(StoreError, match="something other"):
         write_results(spark.range(1), tmp_path, "parquet", "parquet")
+    with pytest.raises(mfspark.SettingError, match="format cannot be 'csv'"):
+        write_results(spark.range(1), tmp_path / "new", "csv", "parquet")
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 

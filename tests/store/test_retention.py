@@ -98,7 +98,7 @@ def test_users_leave_a_model_of_format_1_too(spark, tmp_path):
 
 
 def test_a_damaged_version_and_a_dead_write_do_not_keep_users(spark, tmp_path, explicit_model):
-    damaged, _ = (explicit_model.save(tmp_path, "parquet") for _ in range(2))
+    _, damaged = (explicit_model.save(tmp_path, "parquet", publish=own) for own in (True, False))
     debris = tmp_path / f"history/version={STRAY}/_temporary/0/_temporary/attempt_1"
     shutil.move(tmp_path / f"history/version={damaged}", debris)
     with pytest.raises(StoreError, match=f"every version but {damaged}"):

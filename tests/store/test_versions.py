@@ -188,6 +188,20 @@ def test_a_damaged_table_is_refused_by_name(spark, tmp_path, explicit_model, for
         mfspark.load(spark, tmp_path)
 
 
+def test_a_model_in_format_4_opens(spark):
+    """Never write the fixture again."""
+    folder = Path(__file__).parent / "format_4"
+    stored, model = (
+        json.loads((folder / "expected.json").read_text()),
+        mfspark.load(spark, folder / "model"),
+    )
+    assert model.info.stages == stored["seconds"]
+    for row in model.predict(
+        spark.createDataFrame(stored["scores"], ["user", "item", "own"])
+    ).collect():
+        assert row.prediction == pytest.approx(row.own, abs=1e-5)
+
+
 def test_a_model_in_format_3_opens_and_folds_in(spark):
     """Never write the fixture again."""
     folder = Path(__file__).parent / "format_3"

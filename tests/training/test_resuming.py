@@ -62,8 +62,8 @@ def test_a_resumed_fit_gives_the_same_model(settings, more, lives):
     whole = fit_table(*tables, **given)
     shelf.lives = min(lives, len(whole.log))
     with pytest.raises(Killed):
-        fit_table(*tables, shelf=shelf, **given)
-    resumed = fit_table(*tables, shelf=shelf, **given)
+        fit_table(*tables, keeper=shelf, **given)
+    resumed = fit_table(*tables, keeper=shelf, **given)
     assert -shelf.lives == len(whole.log) - min(lives, len(whole.log))
     assert resumed.user_table == whole.user_table
     assert resumed.item_table == whole.item_table

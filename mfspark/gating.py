@@ -1,4 +1,4 @@
-"""What is done to a stored model later on: judging it for release, and forgetting users."""
+"""Publishing a saved version, after judging it on held-out data beside the current one."""
 
 import functools
 import operator
@@ -11,12 +11,12 @@ from pyspark.sql import functions as F
 from mfspark.checked import refuse_unknown
 from mfspark.data.columns import column
 from mfspark.data.parsing import as_id_type, type_of
-from mfspark.engines.holding import hold
-from mfspark.evaluation.metrics import evaluate
+from mfspark.engines.holding import hold, temporary
+from mfspark.evaluation.metrics import evaluate, usual_metric
 from mfspark.model import Model
 from mfspark.scoring.workshop import stored_rows, with_items
 from mfspark.settings import Columns, Gating
-from mfspark.store import gate, retention
+from mfspark.store import gate
 from mfspark.store.ledger import Version
 from mfspark.store.publishing import release
 from mfspark.store.versions import ModelStore
@@ -45,30 +45,19 @@ def publish(
         rival = None
         if current and current.info.implicit == tables.info.implicit:
             rival = Model(store.open(current))
-        return _shortfalls(Model(tables), rival, held_out, Columns.pick(options), gating)
+        with temporary():
+            return _shortfalls(Model(tables), rival, held_out, Columns.pick(options), gating)
 
     saved = store.find(ledger := store.ledger(), version)
     release(store, ledger, saved, store.open(saved), gating, None if held_out is None else trial)
     return store.find(store.ledger(), None).name
 
 
-def forget(spark: SparkSession, location: Any, users: DataFrame) -> dict[str, int]:
-    """Remove these users from every version, and return how many each changed one lost."""
-    store = ModelStore(spark, location)
-    ledger = store.ledger()
-    latest = store.find(ledger, next(reversed(ledger.versions), None))
-    ids = Model(store.open(latest, counted=False)).ids_in(users, "user")
-    assert ids is not None
-    lost, given = retention.forget(store, ids), ids.dropna().distinct().count()
-    announce(f"of {given:,} users to forget, a version had up to {max(lost.values(), default=0):,}")
-    return lost
-
-
 def _shortfalls(
     model: Model, current: Model | None, held_out: DataFrame, columns: Columns, gating: Gating
 ) -> list[str]:
     implicit, rows = model.info.implicit, hold(held_out, eager=False).frame
-    metric = "ndcg@10" if implicit else "rmse"
+    metric = usual_metric(implicit)
     margin = MARGINS[metric] if gating.margin is None else gating.margin
     names = model.columns_in(rows, columns, ("user", "item"))
     chosen = vars(replace(columns, user_col=names["user"], item_col=names["item"]))

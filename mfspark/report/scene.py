@@ -1,0 +1,61 @@
+"""Items and users as labelled points, and what is shown when one of them is picked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+DRAWN_ITEMS = 2_000  # the most popular; lists add what they name
+LABEL_BYTES = 100  # once escaped; with the counts of points, it bounds the size of a page
+
+
+class Entry(NamedTuple):
+    point: int
+    figure: str  # a score or a value
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Focus:
+    """A user with recommendations and a past, or an item with neighbours."""
+
+    point: int
+    best: Sequence[Entry]
+    past: Sequence[Entry] = ()
+    past_count: int = 0
+
+    @property
+    def marks(self) -> dict[str, list[int]]:
+        """The points of each mark in the scene. A line returns to the centre between items."""
+        best, past = ([entry.point for entry in entries] for entries in (self.best, self.past))
+
+        def spokes(ends: list[int]) -> list[int]:
+            return [point for end in ends for point in (self.point, end)]
+
+        lines = {"past lines": spokes(past), "best lines": spokes(best)}
+        return lines | {"past": past, "best": best, "centre": [self.point]}
+
+
+@dataclass(frozen=True)
+class Scene:
+    points: NDArray  # three numbers for each item, the most popular first, then for each user
+    labels: list[str]  # likewise
+    fame: NDArray  # of each item, up to 1
+    colours: list[str | None] | None  # each item's entry in the colour column
+    shares: NDArray  # of the items' variance, along each axis
+
+
+def label(value: Any) -> str:
+    """One short line."""
+    text = "".join(c if c.isprintable() else " " for c in str(value)[: 2 * LABEL_BYTES]).strip()
+    kept = text
+    while len(escape(kept).encode()) > LABEL_BYTES:
+        kept = kept[:-1]
+    return kept if kept == text else kept + "…"
+
+
+def as_markup(text: str) -> str:
+    """Plotly reads tags in every text, but does not know the entities for quotes."""
+    return escape(text, quote=False)
