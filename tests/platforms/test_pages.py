@@ -48,8 +48,8 @@ def assert_hover_is_text(browser, plot, solid=True):
 
 def assert_turns(browser, plot):
     before = browser.eye(plot)
-    browser.turn(plot)
-    browser.until(lambda: browser.eye(plot) != pytest.approx(before, abs=0.1))
+    # A drag is lost on a scene that is still being set up.
+    browser.until(lambda: browser.turn(plot) or browser.eye(plot) != pytest.approx(before, abs=0.1))
 
 
 def test_the_report(spark, browser, files, tmp_path):
