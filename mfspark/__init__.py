@@ -18,7 +18,8 @@ from mfspark.errors import (
 )
 
 if TYPE_CHECKING:
-    from mfspark import evaluation, report
+    from mfspark import evaluation
+    from mfspark import report as report  # needs an extra, so `import *` leaves it out
     from mfspark.data.events import weigh_events
     from mfspark.data.reading import read_interactions
     from mfspark.data.titles import with_titles
@@ -52,7 +53,6 @@ __all__ = [
     "publish",
     "read_interactions",
     "read_lists",
-    "report",
     "rollback",
     "versions",
     "weigh_events",

@@ -13,14 +13,14 @@ def headline(info: Info) -> str:
 def facts(info: Info) -> dict[str, str]:
     counts = info.counts
     found = {"Users": f"{counts.users:,}", "Items": f"{counts.items:,}"}
-    found["Interactions" if info.implicit else "Ratings"] = f"{counts.ratings:,}"
     if not info.log:  # an imported model
         return found
+    found["Interactions" if info.implicit else "Ratings"] = f"{counts.ratings:,}"
     kept = info.log[info.kept_iteration - 1]
     found["Iteration kept"] = f"{kept.iteration} of {len(info.log)}"
     errors = {
         "Training RMSE": kept.rmse,
-        "Held-out RMSE": kept.validation_rmse,
+        "Held-out RMSE": None if info.implicit else kept.validation_rmse,
         "Held-out NDCG@10": kept.validation_ndcg,
     }
     found |= {name: f"{error:.4f}" for name, error in errors.items() if error is not None}

@@ -26,7 +26,9 @@ def test_the_readme_s_commands(spark, tmp_path, table, capsys):
         main(re.sub(r"(--(?!format)\S+) ", rf"\1={tmp_path}/", line).split())
     assert '"ndcg@10"' in capsys.readouterr().out
     assert mfspark.read_lists(spark, tmp_path / "top10").count() == 400
-    assert "held-out RMSE" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "held-out RMSE" in page
+    assert "<th>NDCG@10</th>" in page
 
 
 def test_the_example_on_figures(spark, explicit_model, ratings, tmp_path, monkeypatch):

@@ -53,7 +53,9 @@ def run(command: str, values: Values) -> None:
 
 
 def validate(values: Values) -> None:
-    estimator, ratings, more = inputs.for_fitting(session_for(values, writes_delta=False), values)
+    spark = session_for(values | {"model": None}, writes_delta=False)
+    estimator, ratings, more = inputs.for_fitting(spark, values)
+    inputs.for_gate(spark, values, estimator.model.implicit)
     found = survey_input(estimator, ratings, more["validation"], more["views"], Columns.pick(more))
     counts = {"rows": found.ratings, "skipped_rows": found.skipped}
     print(json.dumps(counts | {"about_users": found.users, "about_items": found.items}))

@@ -49,8 +49,8 @@ def explore(values: Values) -> None:
         columns = Columns(**as_options(names, Columns.pick(values)))
         titles, colouring = inputs.titles(spark, values), Colouring.pick(values)
         data = playgrounds.sampled(rows, job.implicit, columns, titles, colouring)
-    elif job.titles:
-        raise SettingError("titles are for the items of your own data. Give --input too.")
+    elif stray := sorted(values.keys() - {"implicit", "port"}):
+        raise SettingError(f"{stray[0]} is for your own data. Give --input too, or drop it.")
     else:
         data = playgrounds.made_up(job.implicit)
     with explorer.server(data, job.port) as server, contextlib.suppress(KeyboardInterrupt):

@@ -40,6 +40,7 @@ _OTHER = {
     "event": [{"eventtype"}, {"event", "eventname", "action"}, {"type"}],
     "key": [*_USUAL["item"][:2], {"id"}],
     "title": [{"title"}, {"name"}, {"description"}],
+    "colour": [],
 }
 
 

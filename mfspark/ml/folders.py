@@ -5,7 +5,7 @@ Written as DataFrames, so that Spark Connect can do it too.
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -24,14 +24,17 @@ def write(
     metadata: Mapping[str, Any],
     factors: tuple[DataFrame, ...],
     overwrite: bool,
-) -> tuple[DataFrame, ...]:
-    """Returns the factors, held if they may have been read from what was overwritten."""
+    adopt: Callable[..., None] | None = None,
+) -> None:
+    """The factors may be read from what is overwritten, so their owner can first `adopt` copies."""
     if files_at(spark, path):
         if not overwrite:
             raise StoreError(f"{path} is not empty. Choose a new path, or overwrite it.")
         if not _is_saved(spark, path):
             raise StoreError(f"{path} holds something other than a saved model. Choose a new path.")
         factors = tuple(hold(frame, eager=True).frame for frame in factors)
+        if adopt:
+            adopt(*factors)
         empty_folder(spark, path)
     line = json.dumps(
         {"timestamp": int(1000 * time.time()), "sparkVersion": spark.version, **metadata}
@@ -39,7 +42,6 @@ def write(
     spark.range(0, 1, 1, 1).select(F.lit(line)).write.text(f"{path}/metadata")
     for name, frame in zip(FACTORS, factors, strict=False):
         frame.write.parquet(f"{path}/{name}")
-    return factors
 
 
 def _is_saved(spark: SparkSession, path: str) -> bool:

@@ -177,12 +177,11 @@ class _Writer(MLWriter):
         ):
             metadata[key] = {param.name: value for param, value in values.items()}
         factors: tuple[DataFrame, ...] = ()
+        adopt = None
         if isinstance(instance, ALSModel):
-            metadata["rank"], factors = instance.rank, instance._factors
+            metadata["rank"], factors, adopt = instance.rank, instance._factors, instance._adopt
         spark, overwrite = self.sparkSession, self.shouldOverwrite
-        written = folders.write(spark, as_text(path), metadata, factors, overwrite)
-        if isinstance(instance, ALSModel) and written is not factors:
-            instance._adopt(*written)
+        folders.write(spark, as_text(path), metadata, factors, overwrite, adopt)
 
 
 class _Reader(MLReader):

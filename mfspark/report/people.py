@@ -67,6 +67,8 @@ def real(model: Model, chosen: DataFrame | None) -> People:
 def made_up(model: Model, popular: pa.Table) -> People:
     """Fans of a few alike items each, solved by fold-in. No row of a real user is used."""
     info, famous = model.info, popular[:FAMOUS]
+    if info.priors is None:
+        return NOBODY
     near, idols = neighbours(famous, min(LIKED - 1, len(famous) // 4) or 1), _far_apart(famous)
     liked = [[idol, *(other for other, _ in near[idol])] for idol in idols]
     events = pa.table(
@@ -76,18 +78,19 @@ def made_up(model: Model, popular: pa.Table) -> People:
         }
     )
     value = max(info.mean, 1.0) if info.implicit else info.highest
-    rows = upload(model.tables.item_factors.sparkSession, events).withColumns(
-        {"value": F.lit(value), "time": F.lit((info.last_day or 0) * SECONDS_IN_DAY)}
-    )
+    usual = {"value": value, "time": (info.last_day or 0) * SECONDS_IN_DAY}
+    if info.weighted:
+        usual["weight"] = info.priors.mean_weight
+    rows = upload(model.tables.item_factors.sparkSession, events)
+    rows = rows.withColumns({role: F.lit(number) for role, number in usual.items()})
     empty = replace(
         model.tables,
         user_factors=model.tables.user_factors.limit(0).withColumn("id", F.lit(0).cast("long")),
         history=None,
         info=replace(info, settings=info.settings | {"keep_history": True}),
     )
-    fans = Model(empty).fold_in(
-        rows, user_col="user_id", item_col="item_id", value_col="value", time_col="time"
-    )
+    names: dict[str, Any] = {f"{role}_col": role for role in usual}
+    fans = Model(empty).fold_in(rows, user_col="user_id", item_col="item_id", **names)
     people = _listed(fans, to_arrow(fans.tables.user_factors).sort_by("id"), fans.tables.history)
     codes = famous["code"].take(idols).to_pylist()
     return replace(people, persons=[replace(fan, idol=codes[fan.id]) for fan in people.persons])
@@ -95,8 +98,9 @@ def made_up(model: Model, popular: pa.Table) -> People:
 
 def _far_apart(items: pa.Table) -> list[int]:
     """The most popular item, then each time a popular one that is unlike those so far."""
-    units, chosen = directions(items), [0]
-    weights = np.sqrt(fame(items))
+    units = directions(items)
+    weights = np.sqrt(fame(items)) * units.any(axis=1)  # a zero vector is unlike all, for ever
+    chosen = [int(np.argmax(weights))]
     for _ in range(MADE_UP_USERS - 1):
         chosen.append(int(np.argmax(weights * (1 - (units @ units[chosen].T).max(axis=1)))))
     return list(dict.fromkeys(chosen))
@@ -114,7 +118,8 @@ def _listed(model: Model, vectors: pa.Table, history: DataFrame | None) -> Peopl
     persons = {user: Person(user) for user in ids.to_pylist()}
     for row in pasts.to_pylist() if pasts else ():
         rated = zip(row["items"], row["values"], strict=True)
-        persons[row["id"]].values.update(sorted(rated, key=lambda pair: -pair[1]))
+        for code, value in sorted(rated, key=lambda pair: -pair[1]):
+            persons[row["id"]].values.setdefault(code, value)
     by_number = list(persons.values())
     ratings = sum(len(person.values) for person in by_number)
     few = replace(info, counts=replace(info.counts, users=len(ids), ratings=ratings))
@@ -123,9 +128,12 @@ def _listed(model: Model, vectors: pa.Table, history: DataFrame | None) -> Peopl
     listed = to_arrow(lists.join(broadcast_if_few(codes, info.counts.items), "item_id"))
     for row in listed.sort_by("rank").to_pylist():
         by_number[row["user_id"]].best.append((row["code"], row["score"]))
-    if pasts and info.priors:
-        solved = listed.filter(pc.equal(listed["source"], "model")).select(["user_id", "code"])
-        pairs = upload(items.sparkSession, solved.rename_columns(["id", "item"]))
+    has_past = pa.array([bool(person.values) for person in by_number]).take(listed["user_id"])
+    solved = listed.filter(pc.and_(has_past, pc.equal(listed["source"], "model")))
+    if solved and info.priors:
+        pairs = upload(
+            items.sparkSession, pa.table([solved["user_id"], solved["code"]], ["id", "item"])
+        )
         for row in to_arrow(shares(own, pairs, (len(ids), len(solved)), 1)).to_pylist():
             by_number[row["user"]].reasons[row["code"]] = row["past"][0], row["shares"][0]
     return People(vectors, by_number)

@@ -1,6 +1,5 @@
-"""A model of any size as a scene: Spark picks the rows, and only those reach this process."""
+"""A model of any size as a scene: Spark picks the items to draw, and finds their titles."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from mfspark.compat import to_arrow
+from mfspark.data.columns import column, find_columns
+from mfspark.data.parsing import type_of
 from mfspark.data.selecting import with_ids
 from mfspark.data.titles import with_titles
 from mfspark.engines.platform import upload
@@ -17,10 +19,11 @@ from mfspark.errors import InputError, SettingError
 from mfspark.model import Model
 from mfspark.report.geometry import fame, neighbours, project
 from mfspark.report.people import LISTED, People, Person
-from mfspark.report.scene import DRAWN_ITEMS, Entry, Focus, Scene, label
+from mfspark.report.scene import DRAWN_ITEMS, Entry, Focus, Scene, item_labels, label
+from mfspark.scoring.ranking import RANKED_BY
 from mfspark.settings import Colouring
 
-_COLUMNS = "id", "factors", "bias", "popularity", "code"
+_COLOUR = "_mfspark_colour"
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Sample:
 
 def popular(model: Model, picked: DataFrame | None = None) -> pa.Table:
     """The most popular items, after the one whose `id` is picked."""
-    items = model.tables.item_factors.select(*_COLUMNS)
+    items = model.tables.item_factors.select(*RANKED_BY)
     rows = to_arrow(items.orderBy(F.desc("popularity"), "id").limit(DRAWN_ITEMS))
     if picked is None:
         return rows
@@ -57,7 +60,7 @@ def sample(
     named = {code for one in people.persons for code in (*one.past, *dict(one.best))}
     if lacking := named - set(items["code"].to_pylist()):
         codes = f"code IN ({', '.join(map(str, sorted(lacking)))})"
-        more = to_arrow(model.tables.item_factors.select(*_COLUMNS).where(codes))
+        more = to_arrow(model.tables.item_factors.select(*RANKED_BY).where(codes))
         items = pa.concat_tables([items, more.sort_by("id").cast(items.schema)])
     labels, colours = described(items["id"], titles, columns)
     points, shares = project(items, people.vectors)
@@ -77,25 +80,23 @@ def sample(
 def described(
     ids: pa.ChunkedArray, titles: DataFrame | None, columns: Colouring
 ) -> tuple[list[str], list[str | None] | None]:
-    """Each item's label, which no other shares if its id can help it, and any colours."""
+    """Each item's label, and any colours."""
     if titles is None:
         if columns != Colouring():
             raise SettingError("These columns are those of a table of titles. Give titles too.")
-        return list(map(label, ids.to_pylist())), None
+        return item_labels(ids.to_pylist(), [None] * len(ids)), None
     rows = upload(titles.sparkSession, pa.table({"item_id": ids, "place": range(len(ids))}))
     if columns.colour_col:
-        rows = with_titles(rows, titles, key_col=columns.key_col, title_col=columns.colour_col)
-        rows = rows.withColumn("colour", F.trim(F.split("title", r"\|")[0])).drop("title")
+        name = find_columns(titles.columns, columns, ["colour"])["colour"]
+        listed = isinstance(type_of(titles, name), T.ArrayType)
+        text = F.array_join(column(name), "|") if listed else column(name).cast("string")
+        colours = titles.withColumn(_COLOUR, F.trim(F.split(text, r"\|")[0]))
+        rows = with_titles(rows, colours, key_col=columns.key_col, title_col=_COLOUR)
+        rows = rows.withColumnRenamed("title", "colour")
     rows = with_titles(rows, titles, key_col=columns.key_col, title_col=columns.title_col)
-    found = to_arrow(rows).sort_by("place").to_pylist()
-    uses = Counter(row["title"] for row in found)
-
-    def name(row: dict[str, Any]) -> Any:
-        title, own = row["title"], row["item_id"]
-        return own if not title else title if uses[title] == 1 else f"{title} ({own})"
-
-    colours = [row["colour"] and label(row["colour"]) for row in found if columns.colour_col]
-    return [label(name(row)) for row in found], colours or None
+    found = to_arrow(rows).sort_by("place").to_pydict()
+    groups = [colour and label(colour) for colour in found.get("colour", ())]
+    return item_labels(found["item_id"], found["title"]), groups or None
 
 
 def _focus(

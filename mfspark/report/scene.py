@@ -1,5 +1,6 @@
 """Items and users as labelled points, and what is shown when one of them is picked."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 DRAWN_ITEMS = 2_000  # the most popular; lists add what they name
 LABEL_BYTES = 100  # once escaped; with the counts of points, it bounds the size of a page
+ID_BYTES = 36
 
 
 class Entry(NamedTuple):
@@ -47,15 +49,30 @@ class Scene:
     shares: NDArray  # of the items' variance, along each axis
 
 
-def label(value: Any) -> str:
+def label(value: Any, room: int = LABEL_BYTES) -> str:
     """One short line."""
     text = "".join(c if c.isprintable() else " " for c in str(value)[: 2 * LABEL_BYTES]).strip()
     kept = text
-    while len(escape(kept).encode()) > LABEL_BYTES:
+    while _size(kept) > room:
         kept = kept[:-1]
     return kept if kept == text else kept + "…"
 
 
+def item_labels(ids: Sequence[Any], titles: Sequence[str | None]) -> list[str]:
+    """A page finds an item by its label, so twins get their ids, or if those are long, numbers."""
+    labels = [label(title or "") or label(own) for own, title in zip(ids, titles, strict=True)]
+    uses = Counter(labels)
+    for place, (own, text) in enumerate(zip(ids, labels, strict=True)):
+        if uses[text] > 1:
+            tag = f" ({own if label(own, ID_BYTES) == str(own) else f'no. {place + 1}'})"
+            labels[place] = label(text, LABEL_BYTES - _size(tag)) + tag
+    return labels
+
+
 def as_markup(text: str) -> str:
-    """Plotly reads tags in every text, but does not know the entities for quotes."""
-    return escape(text, quote=False)
+    """Plotly reads tags, and in a notebook $…$, but does not know the entities for quotes."""
+    return escape(text, quote=False).replace("$", "&#36;")
+
+
+def _size(text: str) -> int:
+    return len(escape(text).replace("$", "&#36;").encode())

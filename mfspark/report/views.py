@@ -11,23 +11,27 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from mfspark.compat import from_arrow
+from mfspark.data.parsing import check_frame
+from mfspark.engines.holding import temporary
 from mfspark.errors import SettingError
 from mfspark.evaluation.metrics import Figures
 from mfspark.model import Model
 from mfspark.report import figures, page, people, sampling
 from mfspark.settings import Colouring
+from mfspark.tables import Info
 
 
 def curves(model: Model) -> go.Figure:
     """Training and held-out error for each iteration, with the best one marked."""
-    return figures.curves(model.info.log, model.info.implicit)
+    return figures.curves(_trained(model).log, model.info.implicit)
 
 
 def timing(model: Model) -> go.Figure:
     """Where the training's time went."""
-    return figures.timing(model.info.stages)
+    return figures.timing(_trained(model).stages)
 
 
+@temporary()
 def space(
     model: Model,
     titles: DataFrame | None = None,
@@ -45,7 +49,7 @@ def space(
         raise SettingError(f"dimensions cannot be {dimensions!r}. Set it to 2 or 3.")
     if user is not None and item is not None:
         raise SettingError("A figure picks out a user or an item. Drop one.")
-    chosen, spark = Colouring(**columns), model.tables.item_factors.sparkSession
+    chosen, spark = _checked(model, titles, columns), model.tables.item_factors.sparkSession
     picked = from_arrow(spark, pa.table({"id": [str(item if user is None else user)]}))
     shown = people.NOBODY if user is None else people.real(model, picked)
     items = sampling.popular(model, None if item is None else picked)
@@ -54,6 +58,7 @@ def space(
     return figures.space(sample.scene, next(iter(foci), None), dimensions)
 
 
+@temporary()
 def html(
     model: Model,
     titles: DataFrame | None = None,
@@ -67,15 +72,9 @@ def html(
 
     It shows made-up users, unless you ask for a sample of `real_users` or name some `users`.
     """
-    chosen, items, real = (
-        Colouring(**columns),
-        sampling.popular(model),
-        real_users or users is not None,
-    )
-    if real:
-        shown = people.real(model, users)
-    else:
-        shown = people.made_up(model, items) if model.info.priors else people.NOBODY
+    chosen, items = _checked(model, titles, columns), sampling.popular(model)
+    real = real_users or users is not None
+    shown = people.real(model, users) if real else people.made_up(model, items)
     sample = sampling.sample(model, items, shown, titles, chosen)
     return page.render(model.info, model.version, metrics, sample, real)
 
@@ -100,3 +99,26 @@ def checked_path(path: Any) -> Path:
     if re.match(r"\w\w+:/", str(path)) or file.suffix.lower() not in (".html", ".htm"):
         raise SettingError(f"A report cannot go to {path}. Name a local file that ends in .html.")
     return file
+
+
+def _info(model: Model) -> Info:
+    if not isinstance(model, Model):
+        raise SettingError(
+            f"This needs an mfspark.Model, not a {type(model).__name__}. Get one from fit, "
+            "mfspark.load or mfspark.ml.import_model."
+        )
+    return model.info
+
+
+def _trained(model: Model) -> Info:
+    if not (info := _info(model)).log:
+        raise SettingError("An imported model has no record of its training. Train it here.")
+    return info
+
+
+def _checked(model: Model, titles: DataFrame | None, columns: dict[str, str | None]) -> Colouring:
+    """Before any Spark job runs."""
+    _info(model)
+    if titles is not None:
+        check_frame(titles)
+    return Colouring(**columns)

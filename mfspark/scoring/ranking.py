@@ -27,7 +27,7 @@ SMALLEST_BLOCK = 256  # queries
 BROADCAST_IDS = 500_000
 HISTORY_BYTES = 32  # for each entry, while it is turned into an exclusion
 ROW_BYTES = 200  # besides the vector: id, order, norm, exclusion bits
-_USED = "id", "factors", "bias", "popularity", "code"
+RANKED_BY = "id", "factors", "bias", "popularity", "code"
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class _Chosen:
 
     def __init__(self, side: Side, role: str) -> None:
         self.role, self.count, self.id_type = role, side.count, type_of(side.factors, "id")
-        used = [name for name in side.factors.columns if name in _USED]
+        used = [name for name in side.factors.columns if name in RANKED_BY]
         self.rows = side.factors.select(*used).withColumnRenamed("id", role)
         self.history = side.history and side.history.select(F.col("id").alias(role), "items")
         self.history_entries: float = side.history_entries if side.history else 0

@@ -117,8 +117,8 @@ class ModelStore:
             f"{self.location} has {problem}. Its latest are {[*ledger.versions][-5:]}."
         )
 
-    def open(self, version: Version, counted: bool = True) -> Tables:
-        """The version's tables. If `counted`, each is first checked to have all its rows."""
+    def open(self, version: Version) -> Tables:
+        """The version's tables, each checked to have all its rows."""
         info, name = version.info, version.name
         # Other versions at the location may have added columns.
         wanted = {table: info.contents.factors(users=table == USERS) for table in (USERS, ITEMS)}
@@ -133,7 +133,7 @@ class ModelStore:
                 rows = self.layout.read(table, self.format, name).select(*wanted[table])
                 expected = info.counts.items if table == ITEMS else info.counts.users
                 # Counting ids opens every file; Delta would count rows from its own log.
-                found = rows.agg(F.count("id")).collect()[0][0] if counted else expected
+                found = rows.agg(F.count("id")).collect()[0][0]
             if found != expected:
                 raise StoreError(
                     f"{subject} at {self.location} has {'lost' if found < expected else 'gained'} "

@@ -41,6 +41,8 @@ def test_each_command_gives_what_python_gives(spark, tmp_path, csv, capsys):
         "about_users": 40,
         "about_items": 30,
     }
+    with pytest.raises(SystemExit, match="missing.csv"):
+        command("validate", *csv, "--held-out", tmp_path / "missing.csv")
     command("train", *csv, "--model", tmp_path / "model", *settings)
     model = mfspark.load(spark, tmp_path / "model")
     assert capsys.readouterr().out.strip() == model.version

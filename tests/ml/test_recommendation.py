@@ -83,7 +83,9 @@ def test_each_opens_the_other_s_models(spark, tmp_path, both, pairs):
     ml.export_model(ours, tmp_path / "ours")
     assert_same_answers(ours, mllib.ALSModel.load(str(tmp_path / "ours")), pairs)
 
-    ml.import_model(spark, tmp_path / "theirs", implicit=False).save(tmp_path / "kept", "parquet")
+    imported = ml.import_model(spark, tmp_path / "theirs", implicit=False)
+    assert "Data and settings" not in mfspark.report.html(imported, real_users=True)
+    imported.save(tmp_path / "kept", "parquet")
     found = mfspark.load(spark, tmp_path / "kept").predict(pairs).sort("user", "item").collect()
     expected = theirs.transform(pairs).sort("user", "item").collect()
     for own, peer in zip(found, expected, strict=True):

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.platform
 TRICKS = (
     "</script><script>window.ran=1</script>",
     "<b>bold</b>",
-    '<img src="x" onerror="ran=1">&lt;',
+    '<img src="x" onerror="ran=1">&lt; $x$',
 )
 SCENE = "#space"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mfspark.report import figures
-from mfspark.report.scene import Entry, Focus, Scene, label
+from mfspark.report.scene import Entry, Focus, Scene, item_labels, label
 from mfspark.tables import Iteration
 
 LOG = [Iteration(n, 1.0, 1 / n, error) for n, error in enumerate([0.9, 0.7, 0.8], 1)]
@@ -45,3 +45,15 @@ def test_many_numbers_make_a_scale_and_many_words_a_short_legend():
 def test_a_label_is_one_short_line():
     assert label(" Amélie\n(2001)\x00") == "Amélie (2001)"
     assert label("&" * 5000) == "&" * 20 + "…"
+
+
+def test_no_two_items_share_a_label():
+    long = "x" * 200
+    assert item_labels([1, 2, 3, 4], ["Twin", "Twin ", " ", None]) == [
+        "Twin (1)",
+        "Twin (2)",
+        "3",
+        "4",
+    ]
+    cut = item_labels([f"{long}a", f"{long}b", 7, 8], [None, None, f"y{long}1", f"y{long}2"])
+    assert [text.partition("… ")[2] for text in cut] == ["(no. 1)", "(no. 2)", "(7)", "(8)"]

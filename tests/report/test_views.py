@@ -45,16 +45,23 @@ def test_real_users_get_the_model_s_own_lists_and_reasons(explicit_model, table,
     assert user["past_count"] == len(rated)
     assert {labels[p]: float(value) for p, value, _ in user["past"]}.items() <= rated.items()
     assert "A sample of" in text
-    assert "holds real users" in text
+    assert "holds users' ids and histories" in text
+
+
+def test_a_user_known_only_from_views_has_a_list_with_no_reasons(spark, ratings):
+    views = spark.createDataFrame([(99, 1), (99, 2)], "user_id long, item_id long")
+    model = mfspark.ALS(rank=2, iterations=1, history="both").fit(ratings, views=views)
+    users, _ = lists_of(data_of(report.html(model, users=views.select("user_id"))))
+    assert [" from " in note for _, _, note in users["99"]["best"]] == [False] * 10
 
 
 @pytest.mark.parametrize(
     "settings", [dict(implicit=True, keep_history=False), dict(temporal=True, history="both")]
 )
 def test_by_default_users_are_made_up(spark, settings):
-    rows = frame_of(spark, dated(30, 40, 400)[0])
+    rows = frame_of(spark, dated(30, 40, 400)[0]).withColumn("weight", F.lit(2.0))
     rows = rows.withColumn("user_id", F.concat(F.lit("secret"), "user_id"))
-    model = mfspark.ALS(rank=3, iterations=3, **settings).fit(rows)
+    model = mfspark.ALS(rank=3, iterations=3, **settings).fit(rows, weight_col="weight")
     text = report.html(model)
     users, _ = lists_of(data_of(text))
     assert "secret" not in text.replace(page.get_plotlyjs(), "")
@@ -73,7 +80,7 @@ def test_a_model_without_priors_has_a_report_with_no_users(spark):
 
 
 def test_figures_and_the_summary_are_one_call_each(spark, implicit_model):
-    titles = [(0, "Twin", "Drama|War"), (1, "Twin", None), (2, "<b>", "Drama")]
+    titles = [(0, "Twin", ["Drama|War", "Noir"]), (1, "Twin", None), (2, "<b>", ["Drama"])]
     titles = spark.createDataFrame(titles, ["id", "title", "kind"])
     drawn = report.space(implicit_model, titles, dimensions=2, item=2, colour_col="kind")
     traces = {trace.meta or trace.name: trace.hovertext for trace in drawn.data}
@@ -89,6 +96,10 @@ def test_figures_and_the_summary_are_one_call_each(spark, implicit_model):
             report.space(implicit_model, **unknown)
     with pytest.raises(SettingError, match="Give titles too"):
         report.space(implicit_model, colour_col="kind")
+    with pytest.raises(InputError, match="colour_col"):
+        report.space(implicit_model, titles, colour_col="genre")
+    with pytest.raises(SettingError, match="not a DataFrame"):
+        report.html(titles)
 
 
 @pytest.mark.parametrize("output", ["ratings.csv", "s3://bucket/r.html", "dbfs:/r.html"])
@@ -97,7 +108,12 @@ def test_the_output_is_a_local_page(output):
         main(["report", "--model", "none", "--output", output])
 
 
-@pytest.mark.parametrize("filler", ["<", "&", '"', "'", "語"])
+def test_the_explorer_does_not_ignore_flags_for_a_file():
+    with pytest.raises(SystemExit, match="Give --input too"):
+        main(["explore", "--user-col", "who"])
+
+
+@pytest.mark.parametrize("filler", ["<", "&", '"', "'", "$", "語"])
 def test_the_fullest_page_stays_under_10_mb(explicit_model, filler):
     random, users = np.random.default_rng(0), people.MOST_USERS
     count = DRAWN_ITEMS + users * (2 * people.LISTED + people.PAST_SHOWN)
