@@ -120,16 +120,19 @@ def _start_with_delta(builder: SparkSession.Builder) -> SparkSession:
         return builder.config("spark.jars", ",".join(jars)).getOrCreate()
 
     from delta import configure_spark_with_delta_pip
+    from filelock import FileLock
 
     try:
-        spark = configure_spark_with_delta_pip(builder).getOrCreate()
+        with contextlib.ExitStack() as turn:
+            with contextlib.suppress(OSError):  # two fetches at once spoil each other's files
+                turn.enter_context(FileLock(cache / "fetching.lock"))
+            spark = configure_spark_with_delta_pip(builder).getOrCreate()
     except PySparkRuntimeError:
         raise SetupError(
             "Spark did not start; most likely it could not fetch Delta's jars from Maven Central "
             "(see above). Put them in your local Maven repository, or use --format parquet."
         ) from None
     with contextlib.suppress(OSError):
-        cache.mkdir(parents=True, exist_ok=True)
         urls = str(spark.conf.get("spark.jars")).split(",")
         listing.write_text("\n".join(url2pathname(urlparse(url).path) for url in urls))
     return spark

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -82,6 +83,22 @@ def test_spark_submit_trains_and_the_embedded_session_recommends(tmp_path, csv):
     spark_submit("--master", "local[2]", "jobs/train.py", *csv, *job, "--format", "parquet")
     run(sys.executable, "-m", "mfspark", "recommend", *job, "-k", 2, "--output", tmp_path / "top")
     assert len(pq.read_table(tmp_path / "top")) == 80
+
+
+@pytest.mark.extended
+def test_sessions_that_start_at_once_on_a_new_machine_all_get_delta(tmp_path):
+    code = (
+        "from mfspark.cli.session import embedded_session as start\n"
+        f"print(start(True, {{'spark.jars.ivy': '{tmp_path}/ivy'}}).conf.get('spark.jars'))"
+    )
+
+    def start(_):
+        return run(sys.executable, "-c", code, XDG_CACHE_HOME=str(tmp_path))
+
+    with ThreadPoolExecutor(3) as pool:
+        done = list(pool.map(start, range(3)))
+    assert all("delta-spark" in one.stdout for one in done)
+    assert sum("downloading" in one.stderr for one in done) == 1
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ OLDEST = (
     "pandas==1.5.*",
     "numba==0.60.*",
 )
-TOOLS = "chispa", "clevercsv", "psutil", "pytest", "threadpoolctl", "tqdm"
+TOOLS = "chispa", "clevercsv", "filelock", "psutil", "pytest", "threadpoolctl", "tqdm"
 CORE = [
     "tests/blocks/test_ids.py",
     "tests/engines/test_wire.py",
