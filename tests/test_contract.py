@@ -157,7 +157,7 @@ def test_bad_calls(spark, ratings, temporal, explicit_model):
         ALS(temporal=True).fit(ratings)
     with pytest.raises(InputError, match="'time'.*1970 to 2149.*nan"):
         ALS(temporal=True).fit(ratings.withColumn("time", F.lit(None).cast("timestamp")))
-    with pytest.raises(SettingError, match="Set history"):
+    with pytest.raises(SettingError, match="Use ALS with history"):
         ALS().fit(ratings, views=ratings)
     with pytest.raises(SettingError, match="as_of cannot be 'soon'"):
         temporal.recommend(as_of="soon")
