@@ -10,7 +10,7 @@ test: .venv/test.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not platform and not extended'
 
 test-platforms: .venv/test.installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m platform
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'platform and not extended'
 
 test-extended: .venv/test.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m extended
@@ -41,5 +41,5 @@ $(BIN)/python:
 
 # Each extra of pyproject.toml is installed once.
 .venv/%.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	@touch $@

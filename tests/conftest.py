@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     from mfspark.cli.session import SHORT_JOB, embedded_session
+    from tests.support import UNVERIFIED
 
     settings = {
         "spark.master": "local[2,2]",  # a failed task is tried once more
@@ -19,7 +20,7 @@ def spark(tmp_path_factory):
         "spark.driver.extraJavaOptions": " ".join(
             [
                 *SHORT_JOB.values(),
-                "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",  # loads faster
+                UNVERIFIED,
                 "-Xss16m",  # for the lineage of MLlib, a peer in some tests
             ]
         ),

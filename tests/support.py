@@ -25,6 +25,7 @@ from mfspark.training.export import export
 from tests.reference.predicting import deviation
 
 ROOT = Path(__file__).parents[1]
+UNVERIFIED = "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"  # a JVM loads faster
 SPARK_ENVIRONMENT = {
     "SPARK_LOCAL_IP": "127.0.0.1",
     "PYSPARK_PYTHON": sys.executable,

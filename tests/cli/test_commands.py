@@ -77,7 +77,7 @@ def test_a_taken_location_is_refused_before_training(spark, tmp_path, csv, capsy
     assert "iteration" not in capsys.readouterr().err
 
 
-@pytest.mark.platform
+@pytest.mark.extended
 def test_spark_submit_trains_and_the_embedded_session_recommends(tmp_path, csv):
     job = "--model", tmp_path / "model"
     spark_submit("--master", "local[2]", "jobs/train.py", *csv, *job, "--format", "parquet")

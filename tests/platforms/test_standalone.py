@@ -68,17 +68,25 @@ def submit(url, *arguments, **options):
     return spark_submit(*flags, *arguments, **options)
 
 
-def test_jobs_run_on_executors_that_have_only_the_packed_environment(cluster, tmp_path):
-    url, job = cluster[0], ["--model", tmp_path / "model"]
+@pytest.fixture
+def train(tmp_path):
     pq.write_table(planted(), tmp_path / "in.parquet")
-    train = "jobs/train.py", "--input", tmp_path / "in.parquet", *job, "--conf", "conf/ratings.toml"
-    train += "--engine", "cluster", "--blocks", 2, "--iterations", 2, "--format", "parquet"
+    job = "jobs/train.py", "--input", tmp_path / "in.parquet", "--model", tmp_path / "model"
+    job += "--conf", "conf/ratings.toml", "--format", "parquet"
+    return *job, "--engine", "cluster", "--blocks", 2, "--iterations", 2
+
+
+@pytest.mark.extended
+def test_an_executor_without_the_package_says_so(cluster, tmp_path, train):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
     bare = "--conf", f"spark.pyspark.python={tmp_path}/bare/bin/python"
-    done = submit(url, *bare, *train, check=False)
+    done = submit(cluster[0], *bare, *train, check=False)
     assert done.returncode
     assert "mfspark: error: An executor's Python has no" in done.stdout + done.stderr
 
+
+def test_jobs_run_on_executors_that_have_only_the_packed_environment(cluster, tmp_path, train):
+    url, job = cluster[0], ["--model", tmp_path / "model"]
     run("make", "package")
     profile = "--properties-file", "conf/spark-standalone.conf"
     submit(url, *profile, *train)

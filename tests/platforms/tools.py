@@ -5,9 +5,9 @@ import socket
 import sys
 import time
 
-from tests.support import ROOT, run
+from tests.support import ROOT, UNVERIFIED, run
 
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+QUICK_JVM = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC {UNVERIFIED}"
 
 
 def free_port():
@@ -27,10 +27,5 @@ def environment(name, *requirements):
     """Its bin folder. It lies under build/, so that later runs install nothing."""
     folder = ROOT / "build" / name
     run(sys.executable, "-m", "venv", "--without-pip", folder)
-    install(folder / "bin", *requirements)
+    run(sys.executable, "-m", "uv", "pip", "install", "--python", folder, *requirements)
     return folder / "bin"
-
-
-def install(folder, *requirements):
-    pip = sys.executable, "-m", "pip", "--python", folder / "python"
-    run(*pip, "install", "--quiet", "--no-compile", *requirements)

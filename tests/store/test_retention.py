@@ -12,12 +12,13 @@ from mfspark.cli import main
 from mfspark.store.versions import ModelStore
 from tests.support import statuses
 
-PLACES = [
-    ("path", "parquet"),
-    pytest.param("path", "delta", marks=pytest.mark.platform),
-    pytest.param("default.{}", "parquet", marks=pytest.mark.platform),
-]
 STRAY = "20200101T000000000000Z-dead"
+
+
+def places(slow):
+    others = ("path", "delta"), ("default.{}", "parquet")
+    cases = [("path", "parquet"), *(pytest.param(*place, marks=slow) for place in others)]
+    return pytest.mark.parametrize(("place", "format"), cases)
 
 
 def held(store):
@@ -28,7 +29,7 @@ def held(store):
     }
 
 
-@pytest.mark.parametrize(("place", "format"), PLACES)
+@places(pytest.mark.extended)
 def test_pruning_spares_the_current_version_and_the_one_before(
     spark, tmp_path, explicit_model, place, format
 ):
@@ -59,7 +60,7 @@ def test_pruning_spares_what_is_recent(spark, tmp_path, explicit_model):
     assert held(store) == {*names[1:], writing}
 
 
-@pytest.mark.parametrize(("place", "format"), PLACES)
+@places(pytest.mark.platform)
 def test_forgotten_users_leave_every_version(
     spark, tmp_path, explicit_model, implicit_model, capsys, place, format
 ):
