@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Container images set it, and then each of the many Python processes compiles its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-platforms test-extended lint package benchmark accuracy
 
@@ -41,5 +43,5 @@ $(BIN)/python:
 
 # Each extra of pyproject.toml is installed once.
 .venv/%.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
