@@ -95,9 +95,11 @@ def check_records(
                 f"A quote in {path} is never closed, and swallows the records after {start}. "
                 "Close it or remove it."
             )
+        remedy = "Quote fields that hold the separator, or set separator (--separator)."
+        if any(re.search("[\r\n]", field or "") for field in fields):
+            remedy += " If the file mixes kinds of line end, save it with one kind."
         raise InputError(
-            f"A record in {path} has more than {dialect.width} fields; it starts {start}. "
-            "Quote fields that hold the separator, or set separator (--separator)."
+            f"A record in {path} has more than {dialect.width} fields; it starts {start}. {remedy}"
         )
     return frame.drop(_OVERFLOW)
 

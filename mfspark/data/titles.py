@@ -2,6 +2,7 @@
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from mfspark.data.columns import column, find_columns
 from mfspark.data.parsing import check_frame, common_id_type, type_of
@@ -28,8 +29,12 @@ def with_titles(rows: DataFrame, titles: DataFrame, **columns: str | None) -> Da
     if "item_id" not in rows.columns:
         raise InputError(f"Titles go beside a column item_id, which {rows.columns} lacks.")
     kind = common_id_type(type_of(rows, "item_id"), type_of(titles, names["key"]))
-    key = column(names["key"]).cast(kind).alias("_mfspark_key")
-    unique = titles.groupBy(key).agg(F.min(column(names["title"]).cast("string")))
+    key, title = column(names["key"]).cast(kind), column(names["title"]).cast("string")
+    # pandas writes 7 as 7.0 in a column with gaps. A key that is spelt like the id comes first.
+    whole = F.regexp_replace(key, r"^(-?\d+)\.0+$", "$1")
+    spellings = F.array(key, whole) if kind == T.StringType() else F.array(key)
+    keyed = titles.where(title.isNotNull()).select(F.posexplode(spellings), title.alias("title"))
+    unique = keyed.groupBy("col").agg(F.min(F.struct("pos", "title"))["title"].alias("title"))
     for own in (name for name in _TITLED if name in rows.columns):
         named = unique.toDF("_mfspark_key", _TITLED[own])
         rows = rows.join(named, F.col(own).cast(kind) == F.col("_mfspark_key"), "left")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 DRAWN_ITEMS = 2_000  # the most popular; lists add what they name
 LABEL_BYTES = 100  # once escaped; with the counts of points, it bounds the size of a page
 ID_BYTES = 36
+_JOINERS = "\u200c\u200d"  # unprintable, but Persian words and emoji need them
 
 
 class Entry(NamedTuple):
@@ -51,7 +52,9 @@ class Scene:
 
 def label(value: Any, room: int = LABEL_BYTES) -> str:
     """One short line."""
-    text = "".join(c if c.isprintable() else " " for c in str(value)[: 2 * LABEL_BYTES]).strip()
+    text = "".join(
+        c if c.isprintable() or c in _JOINERS else " " for c in str(value)[: 2 * LABEL_BYTES]
+    ).strip()
     kept = text
     while _size(kept) > room:
         kept = kept[:-1]

@@ -146,6 +146,7 @@ def test_an_ambiguous_date_needs_its_pattern(spark, tmp_path):
         (CLEAN + "9,10,good\n9,20,NaN\n", "'rating'.*'good', 'NaN'.*value_col"),
         ('user,item,plays\n1,2,"1,234"\n', "'1,234'"),
         (CLEAN + "9,Good, Bad,3\n", "more than 3 fields.*Quote"),
+        ('user,item,rating\r\n1,"a",3\r\n2,b,4\n3,c,5\n', "mixes kinds of line end"),
         ("who,what,rating\n1,2,3\n", r"no user column among \['who', 'what', 'rating'\]"),
         ("customer,member,item\n1,2,3\n", "Any of.*--user-col"),
         ("1\n2\n3\n", "one column"),

@@ -44,6 +44,7 @@ def test_many_numbers_make_a_scale_and_many_words_a_short_legend():
 
 def test_a_label_is_one_short_line():
     assert label(" Amélie\n(2001)\x00") == "Amélie (2001)"
+    assert label("👩\u200d💻") == "👩\u200d💻"
     assert label("&" * 5000) == "&" * 20 + "…"
 
 
