@@ -36,6 +36,14 @@ def refuse_unknown(names: Iterable[str], known: Collection[str], where: str = ""
             raise SettingError(f"Unknown setting {name!r}{where}. {remedy}")
 
 
+def check_whole(name: str, value: Any, least: int) -> None:
+    """For an argument that belongs to no class of settings."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise SettingError(
+            f"{name} cannot be {value!r}. Set it to a whole number of at least {least}."
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Checks each field against its annotation and the rules given to `setting`."""

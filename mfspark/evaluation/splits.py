@@ -1,17 +1,16 @@
 """Splits that depend on each row's content alone, never on order or partitioning."""
 
-import numbers
 from typing import Any
 
 import numpy as np
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from mfspark.checked import refuse_unknown
+from mfspark.checked import check_whole, refuse_unknown
 from mfspark.compat import to_arrow
 from mfspark.data.columns import find_columns, missing_column
 from mfspark.data.parsing import check_frame, moment, typed
-from mfspark.errors import InputError, SettingError
+from mfspark.errors import InputError
 from mfspark.settings import Columns, Splitting
 
 Parts = tuple[DataFrame, DataFrame]
@@ -55,8 +54,7 @@ def split(ratings: DataFrame, **options: Any) -> Parts:
 
 def folds(ratings: DataFrame, k: int = 5, *, seed: int = 0, **columns: str | None) -> list[Parts]:
     """k splits by hash, whose test rows are together all the rows."""
-    if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 2:
-        raise SettingError(f"k cannot be {k!r}. Set it to a whole number of at least 2.")
+    check_whole("k", k, least=2)
     fields = _fields(ratings, Columns(**columns), dated=False)
     draw = _fresh_draw(ratings, fields, Splitting(seed=seed).seed)
     return [_parts(ratings, F.floor(draw * int(k)) == fold) for fold in range(k)]

@@ -6,13 +6,13 @@ for one worker. With more than one group, a query's lists are merged afterwards.
 
 import functools
 import math
-import numbers
 from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from mfspark.checked import check_whole
 from mfspark.data.parsing import as_id_type, common_id_type, type_of
 from mfspark.engines import platform, tasks
 from mfspark.engines.holding import hold
@@ -52,8 +52,7 @@ def top_k(
 
     Judged queries add the columns of `Truth.marks`.
     """
-    if isinstance(ranker.k, bool) or not isinstance(ranker.k, numbers.Integral) or ranker.k < 1:
-        raise SettingError(f"k cannot be {ranker.k!r}. Set it to a whole number of at least 1.")
+    check_whole("k", ranker.k, least=1)
     asking, offered = _Chosen(queries, "query"), _Chosen(candidates, "candidate")
     if min(ranker.k, offered.count) > MAX_LIST:
         raise SettingError(

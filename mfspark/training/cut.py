@@ -1,8 +1,7 @@
-"""The ratings in blocks, and the state of a fit over them."""
+"""The ratings in blocks, and a saved model matched to those blocks."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
 
 from mfspark.blocks.census import Census
 from mfspark.blocks.chunks import CHUNK
@@ -22,7 +21,7 @@ from mfspark.blocks.stamps import ALL_IN_1970, DAYS_IN_1970
 from mfspark.engines.base import Engine, Mail
 from mfspark.errors import InputError
 from mfspark.settings import ALSSettings
-from mfspark.tables import Iteration, Priors
+from mfspark.tables import Priors
 from mfspark.training.objective import Objective
 
 
@@ -89,27 +88,3 @@ class Stored:
         for mail in offers:
             engine.release(mail)
         return Stored(known, offers[ITEMS].total, priors)
-
-
-@dataclass(frozen=True)
-class State:
-    """A fit after some rounds. The keys USERS and ITEMS hold each side's vectors."""
-
-    number: int
-    mail: dict[Any, Mail]
-    notes: dict[Any, Any] = field(default_factory=dict)  # the trainer's own
-
-
-class Trainer(Protocol):
-    objective: Objective
-    rounds: int
-    learned: Any  # all that it carries from round to round, outside the state
-
-    def start(self) -> State: ...
-
-    def advance(self, state: State) -> tuple[State, Iteration]: ...
-
-    def finish(self, state: State) -> State:
-        """Make a state ready for export."""
-
-    def priors(self, state: State) -> Priors: ...

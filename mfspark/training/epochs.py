@@ -13,7 +13,7 @@ from mfspark.errors import TrainingError
 from mfspark.kernels.simd import padded
 from mfspark.settings import SGDSettings
 from mfspark.tables import Iteration, Priors
-from mfspark.training.cut import Cut, State, Stored
+from mfspark.training.cut import Cut, Stored
 from mfspark.training.regularisation import Guide, priors_of
 from mfspark.training.strata import (
     PARCELS,
@@ -23,6 +23,7 @@ from mfspark.training.strata import (
     unwrap_items,
     unwrap_users,
 )
+from mfspark.training.trainer import State
 
 # The automatic settings, for ratings of variance 1 and weights of mean 1.
 FACTOR_STEP, BIAS_STEP = 0.05, 0.01  # at first; they fall evenly towards zero

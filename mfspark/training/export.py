@@ -17,9 +17,10 @@ from mfspark.engines.base import Engine, Mail
 from mfspark.kernels.entries import take
 from mfspark.tables import BINS, Contents
 from mfspark.training import baseline, temporal
-from mfspark.training.cut import Cut, State
+from mfspark.training.cut import Cut
 from mfspark.training.history import WEIGHTS, weights_after
 from mfspark.training.objective import Objective
+from mfspark.training.trainer import State
 
 CODES = "codes"
 BATCH_NUMBERS = 1 << 18

@@ -16,7 +16,7 @@ from mfspark.engines.base import Mail, Scope
 from mfspark.kernels.simd import aligned_zeros, padded
 from mfspark.tables import BINS, Counts
 from mfspark.training import baseline
-from mfspark.training.cut import Cut, State, Stored
+from mfspark.training.cut import Cut, Stored
 from mfspark.training.equations import Unknowns
 from mfspark.training.export import CODES
 from mfspark.training.half_step import STATIC, HalfStep, send
@@ -25,6 +25,7 @@ from mfspark.training.objective import Objective
 from mfspark.training.regularisation import Guide
 from mfspark.training.starts import Start, restore
 from mfspark.training.steps import Steps
+from mfspark.training.trainer import State
 
 TEMPORAL_PASSES = 10  # a pass solves a user's vector, drift and day terms in turn
 

@@ -9,12 +9,13 @@ from operator import attrgetter
 from mfspark.engines.base import Engine, Scope
 from mfspark.settings import SGDSettings, TrainingSettings
 from mfspark.tables import Iteration, Priors
-from mfspark.training.cut import Cut, State, Stored, Trainer
+from mfspark.training.cut import Cut, Stored
 from mfspark.training.epochs import Epochs
 from mfspark.training.objective import Objective
 from mfspark.training.progress import announce, watch
 from mfspark.training.snapshots import Keeper, Snapshot
 from mfspark.training.sweeps import Sweeps
+from mfspark.training.trainer import State, Trainer
 
 
 @dataclass(frozen=True)

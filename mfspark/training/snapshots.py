@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from mfspark.engines.base import Mail
 from mfspark.tables import Iteration
-from mfspark.training.cut import State
+from mfspark.training.trainer import State
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from mfspark.blocks.cutting import MEMBERS, RATINGS, ROWS, SIDES, USERS
 from mfspark.engines.base import Mail, Scope
 from mfspark.training import temporal
-from mfspark.training.cut import Cut, State
+from mfspark.training.cut import Cut
 from mfspark.training.half_step import PARTS, STATIC, HalfStep
 from mfspark.training.history import MEANS, MOVE, WEIGHTS, Regression, best_lengths, weight_penalty
 from mfspark.training.objective import Objective
 from mfspark.training.starts import fix_user_biases
+from mfspark.training.trainer import State
 
 
 class Steps:

@@ -10,12 +10,13 @@ from mfspark.engines.base import Mail, Scope
 from mfspark.settings import ALSSettings
 from mfspark.tables import Iteration, Priors
 from mfspark.training import temporal
-from mfspark.training.cut import Cut, State, Stored
+from mfspark.training.cut import Cut, Stored
 from mfspark.training.half_step import STATIC, HalfStep, Sums
 from mfspark.training.history import Regression
 from mfspark.training.regularisation import FixedPenalty, Guide, LearnedPenalty, priors_of
 from mfspark.training.starts import Start
 from mfspark.training.steps import Steps
+from mfspark.training.trainer import State
 
 NEWCOMER_NORM = 0.05  # of the usual start, so that new users barely disturb a warm one
 
