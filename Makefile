@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install
 # Container images set it, and then each of the many Python processes compiles its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -43,5 +44,5 @@ $(BIN)/python:
 
 # Each extra of pyproject.toml is installed once.
 .venv/%.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(INSTALL) --quiet --editable '.[$*]'
 	@touch $@

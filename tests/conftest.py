@@ -8,8 +8,8 @@ pytest.register_assert_rewrite("tests.support")
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    from mfspark.cli.session import SHORT_JOB, embedded_session
-    from tests.support import UNVERIFIED
+    from mfspark.cli.session import embedded_session
+    from tests.support import QUICK_JVM
 
     settings = {
         "spark.master": "local[2,2]",  # a failed task is tried once more
@@ -17,13 +17,7 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-        "spark.driver.extraJavaOptions": " ".join(
-            [
-                *SHORT_JOB.values(),
-                UNVERIFIED,
-                "-Xss16m",  # for the lineage of MLlib, a peer in some tests
-            ]
-        ),
+        "spark.driver.extraJavaOptions": f"{QUICK_JVM} -Xss16m",  # MLlib's lineage is deep
     }
     session = embedded_session(settings=settings)
     yield session

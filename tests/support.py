@@ -26,6 +26,11 @@ from tests.reference.predicting import deviation
 
 ROOT = Path(__file__).parents[1]
 UNVERIFIED = "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"  # a JVM loads faster
+# On tiny data, a JVM's time goes to compiling, to collecting as it grows and to clearing pages.
+QUICK_JVM = (
+    f"{UNVERIFIED} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC "
+    "-XX:NewSize=300m -XX:MetaspaceSize=512m -Dspark.buffer.pageSize=1m"
+)
 SPARK_ENVIRONMENT = {
     "SPARK_LOCAL_IP": "127.0.0.1",
     "PYSPARK_PYTHON": sys.executable,

@@ -12,8 +12,8 @@ import pytest
 
 from mfspark.cli.arguments import parse
 from mfspark.data.synthetic import play_counts
-from tests.platforms.tools import QUICK_JVM, environment
-from tests.support import ROOT, SPARK_ENVIRONMENT, run
+from tests.platforms.tools import environment
+from tests.support import QUICK_JVM, ROOT, SPARK_ENVIRONMENT, run
 
 pytestmark = pytest.mark.platform
 PACKAGES = (

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.platforms.tools import QUICK_JVM, free_port, wait_for
-from tests.support import ROOT, SPARK_ENVIRONMENT, run
+from tests.platforms.tools import free_port, wait_for
+from tests.support import QUICK_JVM, ROOT, SPARK_ENVIRONMENT, run
 
 pytestmark = pytest.mark.platform
 

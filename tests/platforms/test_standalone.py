@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
-from tests.platforms.tools import QUICK_JVM, free_port, wait_for
-from tests.support import SPARK_ENVIRONMENT, Side, fit_table, planted, run, spark_submit
+from tests.platforms.tools import free_port, wait_for
+from tests.support import QUICK_JVM, SPARK_ENVIRONMENT, Side, fit_table, planted, run, spark_submit
 
 pytestmark = pytest.mark.platform
 

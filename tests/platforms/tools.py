@@ -5,9 +5,7 @@ import socket
 import sys
 import time
 
-from tests.support import ROOT, UNVERIFIED, run
-
-QUICK_JVM = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC {UNVERIFIED}"
+from tests.support import ROOT, run
 
 
 def free_port():
