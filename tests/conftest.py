@@ -14,6 +14,7 @@ def spark(tmp_path_factory):
     settings = {
         "spark.master": "local[2,2]",  # a failed task is tried once more
         "spark.driver.memory": "3g",
+        "spark.buffer.pageSize": "1m",  # each task clears one
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyspark
+import pytest
 
 import mfspark
 from mfspark import staging
@@ -26,16 +27,21 @@ from tests.reference.predicting import deviation
 
 ROOT = Path(__file__).parents[1]
 UNVERIFIED = "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"  # a JVM loads faster
-# On tiny data, a JVM's time goes to compiling, to collecting as it grows and to clearing pages.
+# On tiny data, much of a JVM's time would go to compiling, and to collecting as it grows.
 QUICK_JVM = (
     f"{UNVERIFIED} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC "
-    "-XX:NewSize=300m -XX:MetaspaceSize=512m -Dspark.buffer.pageSize=1m"
+    "-XX:NewSize=300m -XX:MetaspaceSize=512m"
 )
 SPARK_ENVIRONMENT = {
     "SPARK_LOCAL_IP": "127.0.0.1",
     "PYSPARK_PYTHON": sys.executable,
     "SPARK_HOME": str(Path(pyspark.__file__).parent),
 }
+
+
+def extended(*case):
+    """A slow case of a test whose other cases are in `make test`."""
+    return pytest.param(*case, marks=pytest.mark.extended)
 
 
 def random_ratings(users=30, items=20, count=250, seed=0, values=(1, 2, 3, 4, 5), weights=False):

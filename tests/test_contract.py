@@ -10,7 +10,7 @@ import mfspark
 from mfspark import ALS, SGD, InputError, SettingError
 from mfspark.compat import to_arrow
 from tests.reference import predicting
-from tests.support import Side, dated, frame_of, table_of
+from tests.support import Side, dated, extended, frame_of, table_of
 
 TABLE = dated(30, 20, 400)[0]
 TRAINING = TABLE[:340]
@@ -27,7 +27,7 @@ MODELS = {
 }
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=[extended(n) if n == "funk" else n for n in MODELS])
 def fit(request, spark):
     kind, settings = MODELS[request.param]
     frames = frame_of(spark, TRAINING), frame_of(spark, HELD_OUT)
@@ -139,7 +139,9 @@ def test_later_and_missing_times_give_the_end_of_the_data(spark, temporal):
         assert_df_equality(found, expected, ignore_row_order=True)
 
 
-@pytest.mark.parametrize(("place", "format"), [("path", "delta"), ("default.kinds", "parquet")])
+@pytest.mark.parametrize(
+    ("place", "format"), [extended("path", "delta"), ("default.kinds", "parquet")]
+)
 def test_kinds_with_other_columns_share_a_location(
     spark, tmp_path, temporal, implicit_model, place, format
 ):

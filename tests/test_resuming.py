@@ -9,7 +9,7 @@ import mfspark
 from mfspark import ALS, InputError, SettingError, StoreError
 from mfspark.cli import main
 from mfspark.store.versions import ModelStore
-from tests.support import Side
+from tests.support import Side, extended
 
 
 class Killed(BaseException):
@@ -33,7 +33,9 @@ def dying_after(iteration, caplog):
     caplog.clear()
 
 
-@pytest.mark.parametrize(("engine", "place"), [("cluster", "path"), ("memory", "default.resumed")])
+@pytest.mark.parametrize(
+    ("engine", "place"), [("cluster", "path"), extended("memory", "default.resumed")]
+)
 def test_a_killed_fit_resumes(spark, tmp_path, ratings, caplog, engine, place):
     location = tmp_path if place == "path" else place
     estimator = ALS(rank=3, iterations=3, history="user", engine=engine, blocks=2)
@@ -84,6 +86,7 @@ def test_a_warm_start_is_the_same_on_both_engines_and_id_types(ratings, explicit
         )
 
 
+@pytest.mark.extended
 def test_two_nights_and_a_fold_in_from_the_command_line(spark, tmp_path, ratings, capsys, caplog):
     def command(*arguments):
         main([*map(str, arguments), "--model", str(tmp_path / "model")])

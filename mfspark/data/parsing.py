@@ -20,7 +20,7 @@ _CLOCKS = ("", " H:mm", " H:mm:ss", " h:mm a", " h:mm:ss a")
 _FIELDS = (
     dict.fromkeys(["d", "M", "H", "h"], r"\d\d?")
     | dict.fromkeys(["mm", "ss"], r"\d\d")
-    | {"yyyy": r"\d{4}", "MMM": r"\p{L}{3}", "MMMM": r"(\p{L}{4,}|May)", "a": "[AaPp][Mm]"}
+    | {"yyyy": r"\d{4}", "MMM": "[A-Za-z]{3}", "MMMM": "([A-Za-z]{4,}|May)", "a": "[AaPp][Mm]"}
 )
 _DATES = ("yyyy/M/d", "d.M.yyyy", "d/M/yyyy", "M/d/yyyy", "d-M-yyyy", "M-d-yyyy", "d MMM yyyy",
           "d-MMM-yyyy", "MMM d, yyyy", "d MMMM yyyy", "MMMM d, yyyy")  # fmt: skip
@@ -142,11 +142,13 @@ def _time(text: Column, pattern: str | None) -> Column:
 
 def _spelled_time(frame: DataFrame, name: str, text: Column, examples: list[str]) -> Column:
     """The one usual spelling of dates that reads the whole column."""
-    readings = {date + clock: _shaped(text, date + clock) for date in _DATES for clock in _CLOCKS}
     by_date = {
-        date: F.coalesce(*(readings[date + clock] for clock in _CLOCKS), _time(text, None))
+        date: F.coalesce(*(_shaped(text, date + clock) for clock in _CLOCKS), _time(text, None))
         for date in _DATES
+        if any(re.match(_shape(date + clock), examples[0]) for clock in _CLOCKS)
     }
+    if not by_date:
+        raise _unreadable_error(name, "time", examples)
     misses = frame.where(text.isNotNull()).agg(*(F.count_if(t.isNull()) for t in by_date.values()))
     fitting = [date for date, count in zip(by_date, misses.collect()[0], strict=True) if not count]
     if not fitting:
@@ -161,8 +163,13 @@ def _spelled_time(frame: DataFrame, name: str, text: Column, examples: list[str]
 
 def _shaped(text: Column, pattern: str) -> Column:
     """Spark raises on text that only its old parser would take, so the shape is checked first."""
+    return F.try_to_timestamp(F.when(text.rlike(_shape(pattern)), text), F.lit(pattern))
+
+
+def _shape(pattern: str) -> str:
+    """A regular expression that Python and Java read alike."""
     shape = re.sub(r"([A-Za-z])\1*", lambda field: _FIELDS[field[0]], pattern.replace(".", r"\."))
-    return F.try_to_timestamp(F.when(text.rlike(f"^{shape}$"), text), F.lit(pattern))
+    return f"^{shape}$"
 
 
 def _unreadable(

@@ -61,7 +61,11 @@ class Browser(webdriver.Chrome):
 
     def turn(self, selector):
         drag = ActionChains(self, 50).click_and_hold(self.one(f"{selector} canvas"))
-        drag.move_by_offset(40, 5).move_by_offset(60, 5).pause(0.3).release().perform()
+        drag.move_by_offset(40, 5).move_by_offset(60, 5).pause(0.3).perform()
+        # The camera glides on until frames are drawn, and Plotly keeps its place at the release.
+        for _ in range(3):
+            self.execute_async_script("requestAnimationFrame(arguments[0])")
+        ActionChains(self).release().perform()
 
     def hover(self, selector, solid):
         """The label of an item, with the pointer left on it."""

@@ -24,7 +24,7 @@ PACKAGES = (
 SETTINGS = """
 runner = "spark-submit"
 schedule = "@daily"
-retries = 1
+retries = {1}
 retry_minutes = 0
 input = "{0}/events/{{{{ ds }}}}"
 model = "{0}/model"
@@ -115,7 +115,7 @@ def test_two_good_nights_a_retry_and_a_refusal(folder, tmp_path):
         """Whether it succeeded, what it ran, and the version whose lists are served."""
         (tmp_path / "calls").write_text("")
         judged = f'held_out = "{tmp_path}/held_out"' * (day == "02")
-        (tmp_path / "own.toml").write_text(SETTINGS.format(tmp_path) + judged)
+        (tmp_path / "own.toml").write_text(SETTINGS.format(tmp_path, int(day == "02")) + judged)
         done = run(
             folder / "airflow",
             "dags",
@@ -150,7 +150,7 @@ def test_two_good_nights_a_retry_and_a_refusal(folder, tmp_path):
     assert outcome == [True, "validate train evaluate publish publish recommend prune", second]
     assert "starting from the stored vectors" in log
     *outcome, log = night("03")
-    assert outcome == [False, "validate train publish publish", second]
+    assert outcome == [False, "validate train publish", second]
     assert "ratings fell by 60%" in log
     assert published()[1:] == [second]
     with contextlib.closing(sqlite3.connect(tmp_path / "home/airflow.db")) as database:

@@ -39,6 +39,7 @@ def connect_server(folder, *settings):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     quick = f"spark.driver.extraJavaOptions={QUICK_JVM}", "spark.sql.shuffle.partitions=2"
+    quick += ("spark.buffer.pageSize=1m",)
     with connect_server(tmp_path_factory.mktemp("server"), *quick) as address:
         yield address
 

@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 
-from tests.support import ROOT, UNVERIFIED, run
+from tests.support import ROOT, UNVERIFIED, extended, run
 
 pytestmark = pytest.mark.platform
 PIP, URL = (sys.executable, "-m", "pip"), f"git+{ROOT.as_uri()}"
@@ -36,7 +36,7 @@ def test_the_wheel_and_a_git_url_install_the_same_files(installed):
     assert from_wheel == from_git != {}
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.extended)])
+@pytest.mark.parametrize("source", ["wheel", extended("git")])
 def test_the_demo_runs(installed, tmp_path, source):
     folder = installed[0] / source / "bin"
     own = {"PYSPARK_PYTHON": str(folder / "python"), "PYTHONPATH": ""}

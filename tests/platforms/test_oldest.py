@@ -31,7 +31,7 @@ OTHER_MODELS = "static", "views", "sgd", "funk", "plain", "share_a_location"
 
 def test_the_core_tests_pass():
     python = environment("oldest", *OLDEST, *TOOLS) / "python"
-    chosen = "-k", f"not (test_contract and ({' or '.join(OTHER_MODELS)}))"
+    chosen = "-m", "not extended", "-k", f"not (test_contract and ({' or '.join(OTHER_MODELS)}))"
     own = {"PYTHONPATH": ".", "PYSPARK_PYTHON": str(python)}  # the shared session sets another
     done = run(python, "-m", "pytest", "-q", "--tb=short", *chosen, *CORE, **own)
     assert " passed" in done.stdout.splitlines()[-1]

@@ -23,7 +23,7 @@ TRICKS = (
 SCENE = "#space"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def browser():
     with Browser() as opened:
         yield opened

@@ -105,6 +105,7 @@ def test_jobs_run_on_executors_that_have_only_the_packed_environment(cluster, tm
     assert pq.read_table(DeltaTable(tmp_path / "top").file_uris()).num_rows == 240
 
 
+@pytest.mark.extended
 def test_training_survives_the_death_of_an_executor(cluster, tmp_path):
     (url, workers), table = cluster, planted(noise=0.5)
     pq.write_table(table, tmp_path / "ratings.parquet")

@@ -10,7 +10,7 @@ from mfspark import ALS, GateError, Model, SettingError, StoreError
 from mfspark.store import publishing
 from mfspark.store.ledger import PUBLISHED
 from mfspark.store.versions import ModelStore
-from tests.support import frame_of, planted, statuses
+from tests.support import extended, frame_of, planted, statuses
 
 
 def altered(model, **info):
@@ -102,7 +102,7 @@ def test_a_fold_in_does_not_undo_a_later_training(spark, tmp_path, explicit_mode
     assert mfspark.load(spark, tmp_path).version == nightly
 
 
-@pytest.mark.parametrize("implicit", [False, True])
+@pytest.mark.parametrize("implicit", [False, extended(True)])
 def test_held_out_data_stops_a_worse_model(spark, tmp_path, implicit):
     rows = frame_of(spark, planted(noise=0.2, count=7000))
     if implicit:
@@ -142,6 +142,7 @@ def meanwhile(monkeypatch):
     return arrange
 
 
+@pytest.mark.extended
 def test_a_fold_in_that_loses_a_race_is_served_after_its_retry(
     spark, tmp_path, explicit_model, meanwhile
 ):
@@ -158,6 +159,7 @@ def test_a_fold_in_that_loses_a_race_is_served_after_its_retry(
     assert mfspark.load(spark, tmp_path).info.counts.users == 42
 
 
+@pytest.mark.extended
 def test_forgetting_during_a_publish_serves_no_removed_or_withdrawn_version(
     spark, tmp_path, explicit_model, meanwhile
 ):

@@ -5,7 +5,7 @@ import pytest
 import mfspark
 from mfspark import StoreError
 from mfspark.cli import main
-from tests.support import statuses
+from tests.support import extended, statuses
 
 
 def test_rollback_never_returns_to_a_withdrawn_version(spark, tmp_path, explicit_model):
@@ -21,7 +21,9 @@ def test_rollback_never_returns_to_a_withdrawn_version(spark, tmp_path, explicit
     assert statuses(spark, tmp_path) == {good: "kept", bad: "current", worse: "withdrawn"}
 
 
-@pytest.mark.parametrize(("place", "format"), [("path", "delta"), ("default.nightly", "parquet")])
+@pytest.mark.parametrize(
+    ("place", "format"), [extended("path", "delta"), ("default.nightly", "parquet")]
+)
 def test_the_commands(spark, tmp_path, explicit_model, implicit_model, capsys, place, format):
     location = str(tmp_path) if place == "path" else place
     first, second = (model.save(location, format) for model in (explicit_model, implicit_model))

@@ -5,6 +5,7 @@ import pytest
 import mfspark
 from mfspark import StoreError
 from mfspark.store.results import write_results
+from tests.support import extended
 
 
 @pytest.mark.parametrize("format", ["delta", "parquet"])
@@ -40,7 +41,8 @@ def test_a_catalog_table(spark):
 
 
 @pytest.mark.parametrize(
-    ("place", "format"), [("path", "parquet"), ("default.top", "parquet"), ("path", "delta")]
+    ("place", "format"),
+    [("path", "parquet"), extended("default.top", "parquet"), ("path", "delta")],
 )
 def test_lists_replace_earlier_ones_and_name_their_model(
     spark, tmp_path, explicit_model, place, format

@@ -10,15 +10,15 @@ import mfspark
 from mfspark import StoreError
 from mfspark.cli import main
 from mfspark.store.versions import ModelStore
-from tests.support import statuses
+from tests.support import extended, statuses
 
 STRAY = "20200101T000000000000Z-dead"
 
 
-def places(slow):
-    others = ("path", "delta"), ("default.{}", "parquet")
-    cases = [("path", "parquet"), *(pytest.param(*place, marks=slow) for place in others)]
-    return pytest.mark.parametrize(("place", "format"), cases)
+places = pytest.mark.parametrize(
+    ("place", "format"),
+    [("path", "parquet"), extended("path", "delta"), extended("default.{}", "parquet")],
+)
 
 
 def held(store):
@@ -29,7 +29,7 @@ def held(store):
     }
 
 
-@places(pytest.mark.extended)
+@places
 def test_pruning_spares_the_current_version_and_the_one_before(
     spark, tmp_path, explicit_model, place, format
 ):
@@ -60,7 +60,7 @@ def test_pruning_spares_what_is_recent(spark, tmp_path, explicit_model):
     assert held(store) == {*names[1:], writing}
 
 
-@places(pytest.mark.platform)
+@places
 def test_forgotten_users_leave_every_version(
     spark, tmp_path, explicit_model, implicit_model, capsys, place, format
 ):

@@ -16,7 +16,7 @@ from mfspark import Model, StoreError
 from mfspark.compat import from_arrow
 from mfspark.evaluation import evaluate
 from mfspark.store.ledger import FORMAT_VERSION
-from tests.support import statuses
+from tests.support import extended, statuses
 
 STORAGE_PAGE = Path(__file__).parents[2] / "docs/storage.md"
 both_formats = pytest.mark.parametrize("format", ["delta", "parquet"])
@@ -33,8 +33,10 @@ def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@both_formats
-@pytest.mark.parametrize("place", ["path", "catalog"])
+@pytest.mark.parametrize(
+    ("place", "format"),
+    [("path", "delta"), ("path", "parquet"), extended("catalog", "delta"), ("catalog", "parquet")],
+)
 def test_each_save_is_a_new_version(spark, tmp_path, explicit_model, implicit_model, format, place):
     location = tmp_path / "my model" if place == "path" else f"spark_catalog.default.{format}_films"
     first = explicit_model.save(location, format)
@@ -91,7 +93,7 @@ def test_a_save_that_dies_between_tables_changes_nothing(
     assert_same(mfspark.load(spark, tmp_path), explicit_model)
 
 
-@both_formats
+@pytest.mark.parametrize("format", [extended("delta"), "parquet"])
 def test_two_first_saves_at_once_are_both_whole(
     spark, tmp_path, explicit_model, implicit_model, format
 ):
@@ -176,7 +178,7 @@ def test_a_temporal_model_in_format_2_opens(spark):
         assert row.prediction == pytest.approx(row.expected, abs=1e-5)
 
 
-@both_formats
+@pytest.mark.parametrize("format", [extended("delta"), "parquet"])
 def test_a_damaged_table_is_refused_by_name(spark, tmp_path, explicit_model, format):
     explicit_model.save(tmp_path, format)
     for table, harm in [("history", Path.unlink), ("user_factors", lambda f: f.write_text("junk"))]:
