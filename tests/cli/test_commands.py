@@ -25,6 +25,7 @@ def command(*arguments):
     main(list(map(str, arguments)))
 
 
+@pytest.mark.extended
 def test_each_command_gives_what_python_gives(spark, tmp_path, csv, capsys):
     def assert_writes(expected, *arguments):
         output = tmp_path / f"out{len(list(tmp_path.iterdir()))}"

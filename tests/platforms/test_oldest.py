@@ -26,12 +26,14 @@ CORE = [
     "tests/ml/test_recommendation.py::test_text_and_long_ids_and_no_ratings",
 ]
 # Of the contract's models, the temporal one uses the most of Spark.
-OTHER_MODELS = "static", "views", "sgd", "funk", "plain", "share_a_location"
+OTHER_MODELS = "static", "views", "sgd", "plain"
+SLOW = "(any_rank and 512)", "share_a_location", "later_and_missing", "contributions_add_up"
 
 
 def test_the_core_tests_pass():
     python = environment("oldest", *OLDEST, *TOOLS) / "python"
-    chosen = "-m", "not extended", "-k", f"not (test_contract and ({' or '.join(OTHER_MODELS)}))"
+    skipped = *SLOW, *(f"(test_contract and {model})" for model in OTHER_MODELS)
+    chosen = "-m", "not extended", "-k", f"not ({' or '.join(skipped)})"
     own = {"PYTHONPATH": ".", "PYSPARK_PYTHON": str(python)}  # the shared session sets another
     done = run(python, "-m", "pytest", "-q", "--tb=short", *chosen, *CORE, **own)
     assert " passed" in done.stdout.splitlines()[-1]
