@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# The newest Python that all dependencies have wheels for, if it is installed.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
+# For the tests and the benchmark on Spark 3.5, which runs on no newer Java.
+export JAVA_17_HOME ?= $(firstword $(wildcard /usr/lib/jvm/java-17-*))
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install
 # Container images set it, and then each of the many Python processes compiles its imports anew.
@@ -39,7 +42,7 @@ accuracy: .venv/benchmark.installed
 	$(BIN)/python -m benchmarks --accuracy $(ARGS)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mfspark needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mfspark needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.14")'
 	$(PYTHON) -m venv .venv
 
 # Each extra of pyproject.toml is installed once.

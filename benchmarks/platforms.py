@@ -53,13 +53,14 @@ def variants(bench: Bench) -> Iterator[Row]:
     """The same fit in processes that are set up differently."""
     if not OLDEST.exists():
         raise SystemExit("Run  make test-platforms  first: it installs the oldest versions.")
+    java_17 = {"JAVA_HOME": os.environ["JAVA_17_HOME"]}
     fit_mllib(bench.read("small"), rank=RANK, maxIter=2)
     row = fit_mllib(bench.read("large"), rank=RANK, regParam=REG, implicitPrefs=True)[0]
     yield {"case": "fit", "contender": "MLlib", "seconds": row["seconds"]}
     cases: list[tuple[str, Any, str, str, dict[str, str]]] = [
         ("AVX2 only", sys.executable, "classic", "memory", AVX2),
-        ("oldest versions", OLDEST, "classic", "cluster", {}),
-        ("oldest versions, by default", OLDEST, "classic", "auto", {}),
+        ("oldest versions", OLDEST, "classic", "cluster", java_17),
+        ("oldest versions, by default", OLDEST, "classic", "auto", java_17),
         ("Spark Connect", sys.executable, "connect", "cluster", {}),
         ("serverless limits", sys.executable, "serverless", "cluster", {}),
         ("serverless limits, by default", sys.executable, "serverless", "auto", {}),

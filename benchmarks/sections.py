@@ -135,7 +135,7 @@ def operations(bench: Bench) -> Iterator[Row]:
 
 def _operations(bench: Bench, name: str, scratch: Path) -> Iterator[Row]:
     ratings, location, pairs = bench.read(name), scratch / "model", scratch / "pairs"
-    ratings.sample(0.1, seed=0).write.parquet(str(pairs))
+    ratings.sample(fraction=0.1, seed=0).write.parquet(str(pairs))
     row, model = fit_ours(ratings)
     save, _ = timed(lambda: model.save(location))
     load, model = timed(lambda: mfspark.load(bench.spark, location))

@@ -17,6 +17,7 @@ def spark(tmp_path_factory):
         "spark.buffer.pageSize": "1m",  # each task clears one
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.session.timeZone": "UTC",
+        "spark.local.dir": str(tmp_path_factory.mktemp("local")),
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.driver.extraJavaOptions": f"{QUICK_JVM} -Xss16m",  # MLlib's lineage is deep
     }

@@ -1,9 +1,9 @@
 """Training on real Spark."""
 
 import logging
-import os
 import random
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -142,9 +142,8 @@ def test_training_leaves_only_the_model_behind(spark, ratings):
         return set(spark.sparkContext._jsc.getPersistentRDDs())
 
     def shuffle_files():
-        folders = spark._jvm.org.apache.spark.SparkEnv.get().blockManager().diskBlockManager()
-        tree = os.walk(folders.localDirsString()[0])
-        return {name for _, _, names in tree for name in names if name.startswith("shuffle")}
+        (blocks,) = Path(spark.conf.get("spark.local.dir")).glob("blockmgr-*")
+        return set(blocks.rglob("shuffle*"))
 
     ratings.count()
     before, files, settings = held(), shuffle_files(), dict(spark.sql("SET").collect())

@@ -1,5 +1,7 @@
 """The core tests again, on the oldest versions that are supported."""
 
+import os
+
 import pytest
 
 from tests.platforms.tools import environment
@@ -31,9 +33,11 @@ SLOW = "(any_rank and 512)", "share_a_location", "later_and_missing", "contribut
 
 
 def test_the_core_tests_pass():
-    python = environment("oldest", *OLDEST, *TOOLS) / "python"
+    java = os.environ.get("JAVA_17_HOME")
+    assert java, "Spark 3.5 needs Java 17: install it, and set JAVA_17_HOME."
+    python = environment("oldest", *OLDEST, *TOOLS, python="python3.11") / "python"
     skipped = *SLOW, *(f"(test_contract and {model})" for model in OTHER_MODELS)
     chosen = "-m", "not extended", "-k", f"not ({' or '.join(skipped)})"
     own = {"PYTHONPATH": ".", "PYSPARK_PYTHON": str(python)}  # the shared session sets another
-    done = run(python, "-m", "pytest", "-q", "--tb=short", *chosen, *CORE, **own)
+    done = run(python, "-m", "pytest", "-q", "--tb=short", *chosen, *CORE, JAVA_HOME=java, **own)
     assert " passed" in done.stdout.splitlines()[-1]

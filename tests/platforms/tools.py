@@ -21,9 +21,9 @@ def wait_for(port):
     raise TimeoutError(f"nothing listens on port {port}")
 
 
-def environment(name, *requirements):
+def environment(name, *requirements, python=sys.executable):
     """Its bin folder. It lies under build/, so that later runs install nothing."""
     folder = ROOT / "build" / name
-    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    run(python, "-m", "venv", "--without-pip", folder)
     run(sys.executable, "-m", "uv", "pip", "install", "--python", folder, *requirements)
     return folder / "bin"
