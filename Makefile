@@ -32,7 +32,7 @@ package: | $(BIN)/python
 	rm -rf build/environment dist/mfspark-*.whl
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
 	$(PYTHON) -m venv --without-pip build/environment
-	$(BIN)/pip --python build/environment install --quiet dist/mfspark-*.whl 'pandas<3'
+	$(BIN)/pip --python build/environment install --quiet dist/mfspark-*.whl pandas "pandas<3; python_version<'3.15'"
 	tar -C build/environment -c . | gzip --fast > dist/environment.tar.gz
 
 benchmark: .venv/benchmark.installed

@@ -60,6 +60,8 @@ def main() -> None:
     parser.add_argument("--large", default="large", help="another workload, for a quick trial")
     options = parser.parse_args()
 
+    if "OPENBLAS_CORETYPE" in os.environ:
+        raise SystemExit("Unset OPENBLAS_CORETYPE: it can hold the peers to slower kernels.")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # every core already runs a task
     # MLlib's lineage needs the deep stack.
     jvm = {"spark.driver.memory": "8g", "spark.driver.extraJavaOptions": "-Xss16m"}
